@@ -1,0 +1,1 @@
+"""What lives in Redis: jobs, leases, results and baselines."""

@@ -1,0 +1,1 @@
+"""The Celery worker: take a lease, run the core, save."""
