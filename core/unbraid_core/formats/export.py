@@ -1,0 +1,90 @@
+"""A result as JSON, npz or CSV. `means` and `variances` are (sources, samples), or None."""
+
+import csv
+import io
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import orjson
+
+from unbraid_core.result import Summary
+
+# What a spreadsheet takes for the start of a formula, in half and full width.
+FORMULA_STARTS = tuple("=+-@＝＋－＠")
+MODE_FIELDS = ("frequency", "frequency_sd", "damping_ratio", "damping_ratio_sd", "mpc")
+
+
+def to_json(summary: Summary, means: np.ndarray | None, variances: np.ndarray | None) -> bytes:
+    result = summary.model_dump(mode="json")
+    for name, array in (("means", means), ("variances", variances)):
+        # orjson writes only arrays whose rows are contiguous.
+        result[name] = None if array is None else np.ascontiguousarray(array)
+    return orjson.dumps(result, option=orjson.OPT_SERIALIZE_NUMPY)
+
+
+def to_npz(summary: Summary, means: np.ndarray | None, variances: np.ndarray | None) -> bytes:
+    """An array that is null is left out. `summary` holds everything else, as JSON text."""
+    arrays: dict[str, Any] = {
+        "means": means,
+        "variances": variances,
+        "length_scales": np.array(summary.length_scales, dtype=np.float64),
+        "mixing": summary.mixing,
+        "offsets": summary.offsets,
+        "noise_variances": summary.noise_variances,
+        "sample_rate": summary.diagnostics.sample_rate,
+        "channels": summary.diagnostics.channels,
+        "summary": summary.model_dump_json(),
+    }
+    file = io.BytesIO()
+    np.savez(file, **{name: array for name, array in arrays.items() if array is not None})
+    return file.getvalue()
+
+
+def to_csv(summary: Summary, means: np.ndarray | None, variances: np.ndarray | None) -> bytes:
+    """One row per sample: the time, each source's mean, then each one's variance."""
+    import polars as pl
+
+    rate, steps = summary.diagnostics.sample_rate, np.arange(summary.diagnostics.samples)
+    columns = {"time": steps / rate} if rate else {"sample": steps}
+    for kind, rows in (("mean", means), ("variance", variances)):
+        if rows is not None:
+            columns |= {f"{kind}_{source}": row for source, row in enumerate(rows)}
+    file = io.BytesIO()
+    pl.DataFrame(columns).write_csv(file)
+    return file.getvalue()
+
+
+def modes_csv(summary: Summary) -> bytes:
+    """One row per mode, with its shape and phase at each channel."""
+    channels = summary.diagnostics.channels
+    header = ["source", *MODE_FIELDS, "explained_variance"]
+    header += [f"{name} {part}" for part in ("shape", "phase") for name in channels]
+    blank = [None] * len(channels)
+    rows = [
+        [
+            index,
+            *(getattr(source, field) for field in MODE_FIELDS),
+            source.explained_variance,
+            *(source.shape or blank),
+            *(source.phases or blank),
+        ]
+        for index, source in enumerate(summary.sources)
+        if source.kind == "mode"
+    ]
+    return table_csv([header, *rows])
+
+
+def table_csv(rows: Iterable[Sequence[object]]) -> bytes:
+    """A small table for a spreadsheet: text stays text, and None is an empty cell."""
+    file = io.StringIO()
+    csv.writer(file).writerows(
+        [as_text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows
+    )
+    return file.getvalue().encode()
+
+
+def as_text(cell: str) -> str:
+    """Put an apostrophe before text that a spreadsheet would otherwise run as a formula."""
+    risky = cell.startswith(("\t", "\r", "\n")) or cell.lstrip().startswith(FORMULA_STARTS)
+    return f"'{cell}" if risky else cell
