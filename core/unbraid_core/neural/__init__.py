@@ -1,0 +1,12 @@
+"""Networks, samplers, priors and the one training loop.
+
+Data is (restarts, features, samples), and every parameter has a leading axis of restarts, so
+that all starts of a fit train as one batch. Build a network on the CPU and move it, so that a
+seed gives the same start on every device.
+"""
+
+from unbraid_core.neural.mlp import MLP
+from unbraid_core.neural.restarts import arrays_of, keep, load, ranking
+from unbraid_core.neural.training import Group, train
+
+__all__ = ["MLP", "Group", "arrays_of", "keep", "load", "ranking", "train"]

@@ -1,0 +1,36 @@
+"""A free network, for encoders, decoders and critics."""
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+
+class MLP(nn.Module):
+    """One network per restart: (restarts, widths[0], samples) -> (restarts, widths[-1], samples).
+
+    An input without the first axis goes to every restart. `last_gain` scales the last layer's
+    first weights: at 0 the network starts as the zero function.
+    """
+
+    def __init__(
+        self,
+        restarts: int,
+        widths: Sequence[int],
+        activation: Callable[[Tensor], Tensor] = nn.functional.silu,
+        last_gain: float = 1.0,
+    ) -> None:
+        super().__init__()
+        weights = [torch.randn(restarts, out, into) / into**0.5 for into, out in pairwise(widths)]
+        biases = [0.3 * torch.randn(restarts, out, 1) for out in widths[1:]]
+        weights[-1] *= last_gain
+        biases[-1].zero_()
+        self.weights, self.biases = nn.ParameterList(weights), nn.ParameterList(biases)
+        self.activation = activation
+
+    def forward(self, values: Tensor) -> Tensor:
+        for layer, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
+            values = self.activation(values) if layer else values.expand(len(weight), -1, -1)
+            values = torch.baddbmm(bias, weight, values)
+        return values
