@@ -1,0 +1,55 @@
+"""The report of one separation."""
+
+import json
+
+from unbraid_core.catalogue import COMMON_OPTIONS, METHODS
+from unbraid_core.report import figures, wording
+from unbraid_core.report.pages import templates
+from unbraid_core.result import Sketch, Summary
+from unbraid_core.spec import Spec
+
+
+def render(summary: Summary, sketch: Sketch, spec: Spec, title: str = "") -> str:
+    """One HTML page, whose size does not grow with the record's length."""
+    return templates.get_template("separation.html").render(
+        title=title or "Separation report",
+        summary=summary,
+        sketch=sketch,
+        figures=figures,
+        method=METHODS[summary.diagnostics.method],
+        warnings=_by_code(summary),
+        settings=_settings(summary, spec),
+        run=_run(summary),
+    )
+
+
+def _by_code(summary: Summary) -> dict[str, list[str]]:
+    """Warnings of one kind go together, so that fifty dead channels hide nothing else."""
+    groups: dict[str, list[str]] = {}
+    for notice in summary.warnings:
+        groups.setdefault(notice.code, []).append(notice.message)
+    return groups
+
+
+def _settings(summary: Summary, spec: Spec) -> dict[str, str]:
+    method = summary.diagnostics.method
+    if spec.from_job is not None:
+        return {"method": method, "from_job": spec.from_job}
+    values = spec.model_dump(mode="json", exclude_none=True)
+    if spec.shared_variance:
+        values["posterior"] = "shared-variance"
+    taken = (*COMMON_OPTIONS, *METHODS[method].options)
+    return {
+        name: value if isinstance(value, str) else json.dumps(value)
+        for name, value in values.items()
+        if name in taken
+    }
+
+
+def _run(summary: Summary) -> dict[str, str]:
+    facts = summary.diagnostics
+    run = {"converged": "yes" if facts.converged else "no"}
+    for name, value in facts.loss.model_dump(exclude_none=True).items():
+        run["ELBO" if name == "elbo" else f"{name} term"] = wording.number(value, 5)
+    time = wording.duration(facts.seconds)
+    return run | {"time": f"{time} on {facts.device}", "version": facts.version}

@@ -1,0 +1,153 @@
+"""Numbers and findings as people read them, in the report and on the terminal alike."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+
+from unbraid_core.result import ModeComparison, Summary
+
+ABSENT = "–"
+NOUNS = {"smooth": "smooth source", "broadband": "broadband source"}
+
+
+@dataclass(frozen=True)
+class Table:
+    """Cells of plain text. Each row has a name, then a kind or a state, then figures."""
+
+    headings: list[str]
+    rows: list[list[str]]
+
+    def trimmed(self) -> "Table":
+        """Without the columns that hold nothing."""
+        filled = [any(cell != ABSENT for cell in column) for column in zip(*self.rows, strict=True)]
+        kept = [index for index, full in enumerate(filled) if full]
+        rows = [[row[index] for index in kept] for row in self.rows]
+        return Table([self.headings[index] for index in kept], rows)
+
+
+def number(value: float | None, digits: int = 3) -> str:
+    """So many significant digits, with an exponent only where zeros would pile up."""
+    if value is None:
+        return ABSENT
+    if value == 0:
+        return "0"
+    if not 1e-4 <= abs(value) < 1e7:
+        return f"{value:.{digits - 1}e}"
+    return f"{value:,.{max(0, digits - 1 - _exponent(value, digits))}f}"
+
+
+def measured(value: float | None, sd: float | None, scale: float = 1, digits: int = 3) -> str:
+    """`value ± sd`: the deviation to two digits, and the value to the same place."""
+    if value is None:
+        return ABSENT
+    if not sd:
+        return number(value * scale, digits)
+    value, sd = value * scale, sd * scale
+    places = 1 - _exponent(sd, 2)
+    if not -6 <= places <= 9:
+        return f"{number(value, 8 if sd < value else 2)} ± {sd:.1e}"
+    return " ± ".join(f"{round(part, places):,.{max(places, 0)}f}" for part in (value, sd))
+
+
+def percent(share: float | None, signed: bool = False) -> str:
+    if share is None:
+        return ABSENT
+    if signed:
+        return f"{100 * share:+z.2f}"
+    return "<0.1" if 0 < share < 0.001 else f"{100 * share:.1f}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def units(summary: Summary) -> tuple[str, str]:
+    """The units of time and of frequency."""
+    return ("s", "Hz") if summary.diagnostics.sample_rate else ("samples", "cycles/sample")
+
+
+def findings(summary: Summary) -> str:
+    """Such as "4 modes and 1 harmonic"."""
+    kinds = Counter(source.kind for source in summary.sources)
+    parts = [counted(count, NOUNS.get(kind, kind)) for kind, count in kinds.items()]
+    if len(parts) < 2:
+        return parts[0] if parts else "No sources"
+    return f"{', '.join(parts[:-1])} and {parts[-1]}"
+
+
+def extent(summary: Summary) -> str:
+    """Such as "3 channels, 30,000 samples at 100 Hz (5 min)"."""
+    facts = summary.diagnostics
+    text = f"{counted(len(facts.channels), 'channel')}, {counted(facts.samples, 'sample')}"
+    if not facts.sample_rate:
+        return text
+    return f"{text} at {facts.sample_rate:,.6g} Hz ({duration(facts.samples / facts.sample_rate)})"
+
+
+def duration(seconds: float) -> str:
+    for unit, size in (("days", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:,.4g} {unit}"
+    return f"{seconds:.3g} s"
+
+
+def source_table(summary: Summary) -> Table:
+    time_unit, frequency_unit = units(summary)
+    headings = ["Source", "Kind", f"Frequency ({frequency_unit})", "Damping (%)", "Variance (%)"]
+    rows = [
+        [
+            str(index),
+            source.kind,
+            measured(source.frequency, source.frequency_sd, digits=5),
+            measured(source.damping_ratio, source.damping_ratio_sd, scale=100),
+            percent(source.explained_variance),
+            ABSENT if source.mpc is None else f"{source.mpc:.2f}",
+            # An oscillator's decay time says no more than its frequency and damping.
+            number(length_scale if source.frequency is None else None),
+        ]
+        for index, (source, length_scale) in enumerate(
+            zip(summary.sources, summary.length_scales, strict=True)
+        )
+    ]
+    return Table([*headings, "MPC", f"Length scale ({time_unit})"], rows).trimmed()
+
+
+def comparison_table(summary: Summary) -> Table:
+    expected = f"Expected ({units(summary)[1]})"
+    headings = ["Mode", "State", "Source", expected, "Frequency shift (%)", "Damping shift (%)"]
+    rows = [
+        [
+            mode.mode_id,
+            _state(mode),
+            ABSENT if mode.source is None else str(mode.source),
+            number(mode.expected_frequency, 4),
+            percent(mode.frequency_shift, signed=True),
+            percent(mode.damping_shift, signed=True),
+            ABSENT if mode.mac is None else f"{mode.mac:.3f}",
+        ]
+        for mode in summary.comparison or ()
+    ]
+    return Table([*headings, "MAC"], rows)
+
+
+def channel_table(summary: Summary) -> Table:
+    names = summary.diagnostics.channels
+    noises = [number(math.sqrt(max(noise, 0))) for noise in summary.noise_variances or ()]
+    rows = [
+        [name, health.status, number(health.rms), noise, percent(health.missing)]
+        for name, health, noise in zip(
+            names, summary.channel_health, noises or [ABSENT] * len(names), strict=True
+        )
+    ]
+    return Table(["Channel", "Status", "RMS", "Noise RMS", "Missing (%)"], rows).trimmed()
+
+
+def _state(mode: ModeComparison) -> str:
+    if mode.changed:
+        return "changed"
+    return "not seen" if mode.source is None else "ok"
+
+
+def _exponent(value: float, digits: int) -> int:
+    """The power of ten of the first digit, once rounded: 0.0996 to two digits is 0.10."""
+    return int(f"{value:.{digits - 1}e}".partition("e")[2])
