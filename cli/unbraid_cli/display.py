@@ -1,12 +1,15 @@
 """Results on a terminal."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-from rich import box
+from rich import box, progress
 from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
+from unbraid_core.progress import Progress
 from unbraid_core.report import wording
 from unbraid_core.result import Summary
 
@@ -14,9 +17,41 @@ from unbraid_core.result import Summary
 UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-def plain(text: object, style: str = "") -> Text:
+def printable(text: str) -> str:
+    return UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def plain(text: str, style: str = "") -> Text:
     """Users' text, which neither rich nor the terminal may take for an instruction."""
-    return Text(UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], str(text)), style)
+    return Text(printable(text), style)
+
+
+@contextmanager
+def progress_bar(title: str) -> Iterator[Progress]:
+    """A bar on stderr, if that is a terminal. It pulses until the first report."""
+    console = Console(stderr=True)
+    label = plain(title)
+    label.truncate(30, overflow="ellipsis")
+    with progress.Progress(
+        progress.RenderableColumn(label),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeElapsedColumn(),
+        console=console,
+        transient=True,
+        redirect_stdout=False,
+        disable=not console.is_terminal,
+    ) as bar:
+        task = bar.add_task("", total=None)
+        yield lambda fraction: bar.update(task, total=1, completed=fraction)
+
+
+def print_error(message: str) -> None:
+    Console(stderr=True).print(Text.assemble(("Error: ", "red"), plain(message)), soft_wrap=True)
+
+
+def print_note(message: str) -> None:
+    Console().print(plain(message), soft_wrap=True)
 
 
 def print_summary(summary: Summary, title: str = "") -> None:

@@ -100,7 +100,7 @@ def traces(summary: Summary, sketch: Sketch) -> list[Chart]:
     x = Axis(0, facts.samples / (facts.sample_rate or 1), most_ticks=6)
     for index, (low, high, lowest, highest) in enumerate(sketch.traces):
         reach = 1.04 * float(max(-lowest.min(), highest.max())) or 1
-        chart = Chart(f"Source {index} over time", x, Axis(-reach, reach, most_ticks=4))
+        chart = Chart(f"Source {index} over time", x, Axis(-reach, reach, most_ticks=5))
         if banded:
             chart.band(sketch.times, lowest, highest, "interval")
         chart.band(sketch.times, low, high, "mean")
