@@ -98,8 +98,9 @@ def traces(summary: Summary, sketch: Sketch) -> list[Chart]:
         return []
     facts, banded, charts = summary.diagnostics, has_bands(sketch), []
     x = Axis(0, facts.samples / (facts.sample_rate or 1), most_ticks=6)
-    for index, (low, high, lowest, highest) in enumerate(sketch.traces):
-        reach = 1.04 * float(max(-lowest.min(), highest.max())) or 1
+    for index, edges in enumerate(sketch.traces):
+        low, high, lowest, highest = edges
+        reach = 1.04 * float(np.abs(edges[np.isfinite(edges)]).max(initial=0)) or 1
         chart = Chart(f"Source {index} over time", x, Axis(-reach, reach, most_ticks=5))
         if banded:
             chart.band(sketch.times, lowest, highest, "interval")
