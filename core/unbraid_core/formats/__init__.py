@@ -1,29 +1,38 @@
-"""Files and arrays to a `Record`."""
+"""Files and arrays to a `Record`. Results go the other way in `export`."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
-import numpy as np
-from numpy.typing import ArrayLike
-
+from unbraid_core.errors import InvalidRecord, TooLarge
+from unbraid_core.formats.arrays import read_array
+from unbraid_core.formats.building import build_record
+from unbraid_core.formats.opening import open_file
+from unbraid_core.limits import MOST_CHANNELS, check_values
 from unbraid_core.options import RecordOptions
-from unbraid_core.record import Record, make_record
+from unbraid_core.record import Record
+
+__all__ = ["read", "read_array", "read_files"]
+
+PathLike = str | os.PathLike[str]
 
 
-def read_array(signals: ArrayLike, options: RecordOptions) -> Record:
-    return make_record(
-        signals,
-        options.sample_rate,
-        channels=options.channels,
-        time_axis=options.time_axis,
-        labels=options.labels,
-        recorded_at=options.recorded_at,
-        conditions={k: v for k, v in (options.conditions or {}).items() if not isinstance(v, str)},
-    )
+def read(path: PathLike | Sequence[PathLike], **options: Any) -> Record:
+    """Read a file, or several as the channels of one record. `options` are `RecordOptions`."""
+    paths = [Path(path)] if isinstance(path, str | os.PathLike) else map(Path, path)
+    return read_files([(each.name, each) for each in paths], RecordOptions(**options))
 
 
 def read_files(files: Sequence[tuple[str, Path]], options: RecordOptions) -> Record:
-    name, path = files[0]
-    if name.lower().endswith(".npy"):
-        return read_array(np.load(path), options)
-    return read_array(np.genfromtxt(path, delimiter=",", skip_header=1), options)
+    """Read (name as uploaded, path on disk) pairs as one record, aligned by their times."""
+    if not files:
+        raise InvalidRecord("There is no file. Send at least one.")
+    if len(files) > MOST_CHANNELS:
+        raise TooLarge(f"There are {len(files)} files and the limit is {MOST_CHANNELS} channels.")
+    opened, values = [], 0
+    for name, path in files:
+        check_values(values)
+        opened.append(open_file(name, path, options))
+        values += sum(len(column.values) for column in opened[-1].columns)
+    return build_record(opened, options)

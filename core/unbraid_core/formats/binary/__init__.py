@@ -1,0 +1,1 @@
+"""One reader per binary format, each with `read(path, options) -> Contents`."""

@@ -1,0 +1,100 @@
+"""HDF5, which NetCDF-4 and MATLAB 7.3 also use. Nothing outside the file is ever opened."""
+
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache, partial
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from unbraid_core.formats.binary.settings import LARGEST_SETTING, Settings
+from unbraid_core.formats.binary.variables import Variable, array_variables, read_variables
+from unbraid_core.formats.contents import Contents, check_unpacked, left_out, listing, quote
+from unbraid_core.limits import MOST_CHANNELS
+from unbraid_core.options import RecordOptions
+
+ELSEWHERE = "data in another file is never read. Save the numbers in the file itself"
+
+
+def read(path: Path, options: RecordOptions) -> Contents:
+    variables: list[Variable] = []
+    settings, outside = Settings(), []
+    with h5py.File(path, "r", locking=False) as file:
+        _add_attributes("", file, settings)
+        for name, item in _walk(file):
+            if item is None or (isinstance(item, h5py.Dataset) and _is_elsewhere(item)):
+                outside.append(name)
+                continue
+            _add_attributes(f"{name}/", item, settings)
+            if isinstance(item, h5py.Dataset) and item.shape is not None:
+                variables += _scan(name, item, settings)
+        hint = f"{listing(map(quote, outside), 200)}: {ELSEWHERE}." if outside else ""
+        contents = read_variables(variables, settings, options, hint)
+    if outside:
+        contents.notices.append(left_out(outside, ELSEWHERE))
+    return contents
+
+
+def _walk(file: h5py.File) -> Iterator[tuple[str, h5py.HLObject | None]]:
+    """Every object under its path, and None for a link to another file."""
+    links: list[tuple[str, object]] = []
+    file.visititems_links(lambda name, link: links.append((name, link)))
+    for name, link in links:
+        if isinstance(link, h5py.ExternalLink):
+            yield name, None
+        # A soft link leads to something that is listed anyway, or through a link to another file.
+        elif isinstance(link, h5py.HardLink) and not name.startswith(("#refs#", "#subsystem#")):
+            item = file[name]
+            yield name, item
+            if _is_matlab_cell(item):
+                references = item[()].ravel()
+                yield from ((f"{name}/{i}", file[each]) for i, each in enumerate(references))
+
+
+def _is_elsewhere(dataset: h5py.Dataset) -> bool:
+    return bool(dataset.is_virtual or dataset.external)
+
+
+def _is_matlab_cell(item: h5py.HLObject) -> bool:
+    if not isinstance(item, h5py.Dataset) or _is_elsewhere(item):
+        return False
+    return item.attrs.get("MATLAB_class") == b"cell" and (
+        item.dtype == h5py.ref_dtype and item.size <= MOST_CHANNELS
+    )
+
+
+def _add_attributes(prefix: str, item: h5py.HLObject, settings: Settings) -> None:
+    for key in item.attrs:
+        # An attribute of a type that h5py lacks says nothing that is needed here.
+        with suppress(OSError, TypeError):
+            settings.add(f"{prefix}{key}", item.attrs[key])
+
+
+def _scan(name: str, dataset: h5py.Dataset, settings: Settings) -> list[Variable]:
+    matlab = dataset.attrs.get("MATLAB_class")
+    load = cache(partial(_load, dataset, matlab is not None))
+    small = dataset.nbytes <= LARGEST_SETTING
+    if matlab == b"char":
+        if small and dataset.ndim == 2:
+            settings.add(name, ["".join(map(chr, row)) for row in load()])
+        return []
+    if small and (dataset.size == 1 or h5py.check_string_dtype(dataset.dtype)):
+        settings.add(name, load())
+    # MATLAB stores its arrays transposed.
+    shape = dataset.shape if matlab is None else dataset.shape[::-1]
+    return array_variables(name, shape, dataset.dtype, load)
+
+
+def _load(dataset: h5py.Dataset, transposed: bool) -> np.ndarray:
+    chunk = math.prod(dataset.chunks or ()) * dataset.dtype.itemsize
+    check_unpacked(max(dataset.nbytes, chunk))
+    array, attributes = np.asarray(dataset[()]), dataset.attrs
+    # NetCDF's conventions for missing and packed values.
+    if array.dtype.kind in "iuf":
+        if "_FillValue" in attributes:
+            array = np.where(array == attributes["_FillValue"], np.float32(np.nan), array)
+        if "scale_factor" in attributes:
+            array = array * attributes["scale_factor"] + attributes.get("add_offset", 0)
+    return array.T if transposed else array

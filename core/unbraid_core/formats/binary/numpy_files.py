@@ -1,0 +1,62 @@
+"""NumPy's .npy and .npz. Arrays of Python objects are pickles, and are never loaded."""
+
+import math
+import zipfile
+from collections.abc import Callable
+from functools import cache, partial
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+from numpy.lib import format as npy
+
+from unbraid_core.formats.binary.settings import LARGEST_SETTING, Settings
+from unbraid_core.formats.binary.variables import Variable, array_variables, read_variables
+from unbraid_core.formats.contents import Contents, cut_short
+from unbraid_core.options import RecordOptions
+
+HINT = "Text, complex numbers and Python objects (pickles) are not read. Save an array of floats."
+
+
+def read(path: Path, options: RecordOptions) -> Contents:
+    settings = Settings()
+    with path.open("rb") as file:
+        packed = file.read(2) == b"PK"
+    if not packed:
+        variables = _scan("", partial(path.open, "rb"), path.stat().st_size, settings)
+        return read_variables(variables, settings, options, HINT)
+    with zipfile.ZipFile(path) as archive:
+        variables = [
+            variable
+            for member in archive.infolist()
+            for variable in _scan(
+                member.filename.removesuffix(".npy"),
+                partial(archive.open, member),
+                member.file_size,
+                settings,
+            )
+        ]
+        return read_variables(variables, settings, options, HINT)
+
+
+def _scan(
+    name: str, opener: Callable[[], IO[bytes]], size: int, settings: Settings
+) -> list[Variable]:
+    """Read one array's header, and the array itself only if it is small."""
+
+    @cache
+    def load() -> np.ndarray:
+        if size < start + needed:
+            raise cut_short(f"its header promises {needed:,} bytes and it has {size - start:,}")
+        with opener() as file:
+            return npy.read_array(file, allow_pickle=False)
+
+    with opener() as file:
+        old = npy.read_magic(file) == (1, 0)
+        shape, _, dtype = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(file)
+        start, needed = file.tell(), math.prod(shape) * dtype.itemsize
+    if dtype.hasobject:
+        return []
+    if name and 0 < needed <= LARGEST_SETTING and dtype.names is None:
+        settings.add(name, load())
+    return array_variables(name, shape, dtype, load)

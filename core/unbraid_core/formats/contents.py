@@ -1,0 +1,104 @@
+"""What every reader gives back, and the checks and choices that readers share."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from unbraid_core.errors import InvalidRecord, TooLarge
+from unbraid_core.limits import FEWEST_SAMPLES, MOST_CHANNELS, MOST_UPLOAD_BYTES, check_values
+from unbraid_core.options import RecordOptions
+from unbraid_core.result import Notice
+
+# Room beside the channels for times, counters, labels and conditions.
+SPARE_COLUMNS = 24
+# An array or sheet that is this many times longer than every other is plainly the record.
+DOMINANCE = 5
+
+Role = Literal["sensor", "time", "counter", "ramp", "text", "empty"]
+
+
+@dataclass(eq=False)
+class Column:
+    """One column, variable or channel, as the file has it.
+
+    `values` are numbers, datetime64 or timedelta64; text is held as one number per distinct word.
+    `role` is None until it is known. `start` is when the first value was taken, and `offset` the
+    same in seconds on an axis that has no date.
+    """
+
+    name: str
+    values: np.ndarray
+    unit: str = ""
+    role: Role | None = None
+    rate: float | None = None
+    start: np.datetime64 | None = None
+    offset: float | None = None
+
+
+@dataclass
+class Contents:
+    """`named_by_columns` is set where the reader has already applied the `columns` option."""
+
+    columns: list[Column]
+    notices: list[Notice] = field(default_factory=list)
+    file: str = ""
+    named_by_columns: bool = False
+
+
+def quote(name: object) -> str:
+    """Text from a file, short enough for a message."""
+    text = str(name)
+    return repr(text if len(text) <= 50 else f"{text[:24]}…{text[-24:]}")
+
+
+def listing(items: Iterable[str], room: int = 400) -> str:
+    """As many items as fit, so that a message stays short however large the file."""
+    every = list(items)
+    shown = int(np.searchsorted(np.cumsum([len(item) + 2 for item in every]), room)) or 1
+    more = f" and {len(every) - shown} more" if len(every) > shown else ""
+    return ", ".join(every[:shown]) + more
+
+
+def left_out(names: Iterable[str], why: str) -> Notice:
+    return Notice(code="left_out", message=f"Left out {listing(map(quote, names))}: {why}.")
+
+
+def check_shape(samples: int, columns: int, options: RecordOptions) -> None:
+    """Refuse a table by its declared size, before its memory is spent."""
+    check_values(samples * columns)
+    if options.columns is None and columns > MOST_CHANNELS + SPARE_COLUMNS:
+        raise TooLarge(
+            f"The record has {columns:,} channels and the limit is {MOST_CHANNELS}. "
+            "Pick some with columns, or set time_axis if the axes were swapped."
+        )
+
+
+def check_unpacked(size: int) -> None:
+    if size > MOST_UPLOAD_BYTES:
+        raise TooLarge(
+            f"It unpacks to more than the limit of {MOST_UPLOAD_BYTES / 1e9:g} GB. "
+            "Send fewer channels or a shorter stretch."
+        )
+
+
+def cut_short(sign: str) -> InvalidRecord:
+    return InvalidRecord(f"The file is cut short: {sign}. Copy or export it again.")
+
+
+def choose(lengths: Mapping[str, int], kind: str, dataset: str | None) -> tuple[str, list[Notice]]:
+    """Which of a file's sheets or groups is the record, given the samples in each."""
+    choices = listing(f"{quote(name)} ({length:,} samples)" for name, length in lengths.items())
+    if dataset is not None:
+        if dataset not in lengths:
+            raise InvalidRecord(f"There is no {kind} {quote(dataset)}. Set dataset to {choices}.")
+        return dataset, []
+    longest, *others = sorted(lengths, key=lambda name: -lengths[name])
+    rivals = [name for name in others if lengths[name] >= FEWEST_SAMPLES]
+    if rivals and DOMINANCE * lengths[rivals[0]] > lengths[longest]:
+        raise InvalidRecord(
+            f"More than one {kind} could be the record: {choices}. Set dataset to one of them."
+        )
+    why = f"{quote(longest)} is much longer. Set dataset to read another {kind}"
+    return longest, [left_out(rivals, why)] if rivals else []

@@ -1,0 +1,65 @@
+"""A polars table as columns: numbers, times and text."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from unbraid_core.formats.contents import Column
+from unbraid_core.formats.stamps import has_date, parse_stamps
+from unbraid_core.result import Notice
+
+
+def frame_columns(
+    frame: pl.DataFrame, names: Sequence[str], stamps: Sequence[int], notices: list[Notice]
+) -> list[Column]:
+    """`stamps` are the indices of the text columns that hold dates or times."""
+    filled = [series for series in frame if series.null_count() < frame.height]
+    numbers = _numbers([s for s in filled if s.dtype.is_numeric() or s.dtype == pl.Boolean])
+    times = _times([frame[:, index] for index in stamps], notices)
+    columns = []
+    for name, series in zip(names, frame, strict=True):
+        if series.name in numbers:
+            column = Column(name, numbers[series.name])
+        elif series.null_count() == frame.height:
+            column = Column(name, np.broadcast_to(np.nan, frame.height), role="empty")
+        elif series.name in times:
+            column = Column(name, times[series.name])
+        elif series.dtype.is_temporal():
+            column = Column(name, _temporal(series))
+        else:
+            codes = series.cast(pl.String).rank("dense").cast(pl.Float32) - 1
+            column = Column(name, codes.to_numpy(), role="text")
+        columns.append(column)
+    return columns
+
+
+def _numbers(columns: list[pl.Series]) -> dict[str, np.ndarray]:
+    """Columns of one type become rows of one array, so that the record needs no other copy."""
+    rows: dict[str, np.ndarray] = {}
+    for single in (True, False):
+        alike = [series for series in columns if (series.dtype == pl.Float32) == single]
+        if alike:
+            block = pl.DataFrame(alike).cast(pl.Float32 if single else pl.Float64)
+            rows |= dict(zip(block.columns, block.to_numpy(order="fortran").T, strict=True))
+    return rows
+
+
+def _times(columns: list[pl.Series], notices: list[Notice]) -> dict[str, np.ndarray]:
+    """Parse each column of stamps. A date and a time of day in separate columns become one."""
+    examples = {series.name: str(series.drop_nulls().first()).strip() for series in columns}
+    dates = [s for s in columns if has_date(examples[s.name]) and ":" not in examples[s.name]]
+    times = {}
+    for series in columns:
+        whole = series
+        if dates and not has_date(examples[series.name]):
+            whole = dates[0].str.strip_chars().forward_fill() + " " + series.str.strip_chars()
+        times[series.name], doubts = parse_stamps(whole)
+        notices += doubts
+    return times
+
+
+def _temporal(series: pl.Series) -> np.ndarray:
+    if series.dtype in (pl.Time, pl.Duration):
+        return series.cast(pl.Duration("ns")).to_numpy()
+    return series.cast(pl.Datetime("ns")).to_numpy()

@@ -1,0 +1,165 @@
+"""Text tables, as loggers and spreadsheets save them."""
+
+import re
+from itertools import zip_longest
+from pathlib import Path
+
+import charset_normalizer
+import numpy as np
+import polars as pl
+
+from unbraid_core.errors import UnsupportedFormat
+from unbraid_core.formats import words
+from unbraid_core.formats.contents import Column, Contents, check_shape
+from unbraid_core.formats.frames import frame_columns
+from unbraid_core.formats.opening import SUPPORTED
+from unbraid_core.formats.text import preamble
+from unbraid_core.formats.text.cells import parse_block
+from unbraid_core.formats.text.dialect import find_dialect, split
+from unbraid_core.formats.text.layout import Layout, find_layout
+from unbraid_core.limits import FEWEST_SAMPLES, check_values
+from unbraid_core.options import RecordOptions
+from unbraid_core.result import Notice
+
+HEAD_BYTES = 1 << 18
+# Among all code pages, a few accents amid numbers are too little to tell one from another.
+ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "latin_1"]
+# Without a clock, up to this many blank rows together are layout; more are missing samples.
+SPACER_ROWS = 2
+
+
+def read(path: Path, options: RecordOptions) -> Contents:
+    """Only the head is decoded where polars can read the rest as it lies."""
+    with path.open("rb") as file:
+        head = file.read(HEAD_BYTES)
+        whole = len(head) < HEAD_BYTES or head.count(b"\n") < 100
+        if whole:
+            head += file.read()
+        else:
+            end = head.rfind(b"\n")
+            head = head[: end + -end % 4 if b"\0" in head[-8:] else end]
+    match = charset_normalizer.from_bytes(head, cp_isolation=ENCODINGS, threshold=1).best()
+    text = "\0" if match is None else str(match).rstrip("\0")
+    if (
+        match is None
+        or len(re.findall(r"[\x00-\x08\x0e-\x19]", text[:4000])) > len(text[:4000]) / 50
+    ):
+        raise UnsupportedFormat(f"It is not a format that can be read. Send {SUPPORTED}.")
+    if not whole and ("16" in match.encoding or "32" in match.encoding or _has_lone_cr(text)):
+        text, whole = path.read_bytes().decode(match.encoding, "replace"), True
+    return read_text(text, options) if whole else _table(_lines(text)[:-1], path, options)
+
+
+def read_text(text: str, options: RecordOptions) -> Contents:
+    text = text.lstrip("\ufeff").rstrip("\0\x1a")
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    text = _turned(text, options)
+    end = max(HEAD_BYTES, sum(map(len, text.split("\n", 100)[:100])) + 100)
+    lines = _lines(text[:end])
+    return _table(lines if len(text) <= end else lines[:-1], text.encode(), options)
+
+
+def _has_lone_cr(text: str) -> bool:
+    return text.count("\r") > text.count("\r\n") + 1
+
+
+def _lines(text: str) -> list[str]:
+    return text.lstrip("\ufeff").replace("\r", "").split("\n")
+
+
+def _turned(text: str, options: RecordOptions) -> str:
+    """A table with one channel on each line, rewritten with one in each column."""
+    lines = [line for line in text.split("\n", 2000) if line.strip()]
+    if options.time_axis == 0 or not lines or (len(lines) > 1000 and options.time_axis is None):
+        return text
+    separator = find_dialect(lines[-3:]).separator
+    width = len(split(lines[-1][:100_000], separator))
+    if options.time_axis is None and width < max(FEWEST_SAMPLES, 2 * len(lines)):
+        return text
+    check_values(text.count(separator) if separator != " " else width * len(lines))
+    rows = [split(line, separator) for line in text.split("\n") if line.strip()]
+    preface = [" ".join(row) for row in rows if 2 * len(row) < width]
+    rows = [row for row in rows if 2 * len(row) >= width]
+    return "\n".join([*preface, *map("\t".join, zip_longest(*rows, fillvalue="")), ""])
+
+
+def _table(lines: list[str], source: Path | bytes, options: RecordOptions) -> Contents:
+    layout = find_layout(lines)
+    check_shape(0, len(layout.kinds), options)
+    cut = _ends_in_mid_row(source, layout)
+    if layout.dialect.separator == " ":
+        source = _single_spaced(source)
+    frame, notices = parse_block(source, layout)
+    if cut and frame.height and frame.row(-1)[0] is not None and None in frame.row(-1):
+        frame = frame.head(-1)
+        notices.append(Notice(code="cut_short", message="The last row is cut short: left out."))
+    frame = _without_blank_rows(frame, layout, notices)
+    stamps = [index for index, kind in enumerate(layout.kinds) if kind == "stamp"]
+    columns = frame_columns(frame, layout.names, stamps, notices)
+    above = lines[: layout.start]
+    columns = _unfolded(columns, preamble.stated_length(above))
+    _describe(columns, above, layout, notices)
+    return Contents(columns, notices)
+
+
+def _ends_in_mid_row(source: Path | bytes, layout: Layout) -> bool:
+    """A logger that loses power leaves part of a row, whose last number may be part of one."""
+    if isinstance(source, Path):
+        with source.open("rb") as file:
+            file.seek(-min(HEAD_BYTES, source.stat().st_size), 2)
+            source = file.read()
+    *before, last = source[-HEAD_BYTES:].rstrip(b"\0").decode("latin_1").rsplit("\n", 2)
+    widths = [len(split(line, layout.dialect.separator)) for line in (*before[-1:], last)]
+    return bool(last.strip()) and widths[-1] < widths[0]
+
+
+def _single_spaced(source: Path | bytes) -> bytes:
+    """One space between cells and none around them, as polars needs."""
+    data = source.read_bytes() if isinstance(source, Path) else source
+    letters = np.frombuffer(data.replace(b"\t", b" "), np.uint8)
+    keep = letters != ord(" ")
+    keep[1:] |= letters[:-1] > ord(" ")
+    return letters[keep].tobytes()
+
+
+def _without_blank_rows(frame: pl.DataFrame, layout: Layout, notices: list[Notice]) -> pl.DataFrame:
+    if min(frame.null_count().row(0)) == 0:
+        return frame
+    blank = frame.select(pl.all_horizontal(pl.all().is_null())).to_series().to_numpy()
+    timed = "stamp" in layout.kinds or any(map(words.hints_at_time, layout.names))
+    run = np.cumsum(~blank)
+    inner = blank & (run > 0) & (run < run[-1])
+    if timed or not inner.any():
+        return frame.filter(~blank)
+    gaps = inner & (np.bincount(run, blank)[run] > SPACER_ROWS)
+    if 0 < (skipped := int((inner & ~gaps).sum())) < len(blank) / 3:
+        message = f"{skipped:,} blank rows were skipped. Write NaN where a sample is missing."
+        notices.append(Notice(code="lines_skipped", message=message))
+    return frame.filter(~blank | gaps)
+
+
+def _unfolded(columns: list[Column], length: int | None) -> list[Column]:
+    """Strong-motion files fold one channel into rows, and state how many values it has."""
+    filled = [column for column in columns if column.role is None]
+    rows = len(columns[0].values)
+    if length is None or len(filled) < 2 or not 0 <= rows * len(filled) - length < len(filled):
+        return columns
+    if any(column.values.dtype.kind != "f" or words.is_time(column.name) for column in filled):
+        return columns
+    return [Column("", np.stack([column.values for column in filled], axis=1).ravel()[:length])]
+
+
+def _describe(
+    columns: list[Column], above: list[str], layout: Layout, notices: list[Notice]
+) -> None:
+    rates = preamble.find_rates(above, layout.dialect)
+    own_rates = preamble.column_rates(above, layout.dialect)
+    start = preamble.find_start(above)
+    if len(rates) > 1 and not own_rates:
+        stated = ", ".join(f"{rate:g}" for rate in rates[:8])
+        message = f"The preamble states several rates ({stated} Hz), so none of them was used."
+        notices.append(Notice(code="sample_rate_unclear", message=message))
+    for index, (column, unit) in enumerate(zip(columns, layout.units, strict=False)):
+        column.unit, column.start = unit, start
+        column.rate = own_rates.get(index, rates[0] if len(rates) == 1 else None)

@@ -1,0 +1,204 @@
+"""Find the block of numbers among a table's first lines, and the names and units above it."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+
+from unbraid_core.errors import InvalidRecord
+from unbraid_core.formats import words
+from unbraid_core.formats.text.dialect import Dialect, Kind, find_dialect, kind_of, split
+
+SAMPLED_LINES = 48
+# Numbers count as the block's start if no heading follows within this many lines.
+LOOK_AHEAD = 6
+HEADING_LINES = 60
+COMMENT = re.compile(r"^\s*(?:[#%!*]+|//|;(?=[^;]*$))\s*")
+UNIT = re.compile(
+    r"[(\[].*[)\]]|[mkμµun]?(?:g|v|m|n|pa|s|a|hz|ε|e|strain)|.{1,4}/.{1,6}|°.?|deg ?\w?|%|-|sec\w*"
+    r"|counts?|volts?|gal|rad|ts|rn",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """`start` is the index of the first line of numbers. The lists have one entry per column."""
+
+    dialect: Dialect
+    start: int
+    kinds: list[Kind]
+    names: list[str]
+    units: list[str]
+    quoted: bool
+    sample: list[str]
+
+
+def find_layout(lines: list[str]) -> Layout:
+    sample = _sample(lines)
+    dialect = find_dialect(sample)
+    rows = [[kind_of(cell) for cell in split(line, dialect.separator)] for line in sample]
+    kinds, fewest = _usual_kinds(rows)
+    start = _first_row(lines, dialect.separator, kinds, fewest)
+    if _is_numbered_heading(lines, start, sample, dialect.separator):
+        start += 1
+    sample = [line for line in sample if _is_row(line, dialect.separator, kinds, fewest)]
+    names, units = _headings(lines[max(0, start - HEADING_LINES) : start], dialect, kinds)
+    _refuse_split_decimals(sample, dialect, names)
+    width = max(len(kinds), len(names))
+    padding = [""] * width
+    kinds += ["missing"] * (width - len(kinds))
+    quoted = any('"' in line for line in lines[start:])
+    names, units = (names + padding)[:width], (units + padding)[:width]
+    return Layout(dialect, start, kinds, names, units, quoted, sample)
+
+
+def _sample(lines: list[str]) -> list[str]:
+    """Lines that are nearly all rows of numbers: spread out, and past any preamble."""
+    filled = [line for line in lines if re.search(r"\d", line) and not COMMENT.match(line)]
+    numeric = [line for line in filled[-4000:] if not re.match(r"\W*[^\W\d]{2}", line)]
+    pool = numeric if 4 * len(numeric) > len(filled[-4000:]) else filled
+    pool = pool[len(pool) // 4 :]
+    # An odd stride does not fall in step with rows that alternate.
+    return pool[:: max(1, len(pool) // SAMPLED_LINES) | 1]
+
+
+def _usual_kinds(rows: list[list[Kind]]) -> tuple[list[Kind], int]:
+    """What each column mostly holds, and the fewest cells that an ordinary row has."""
+    rows = [row for row in rows if "number" in row]
+    if not rows:
+        raise InvalidRecord(
+            "No table of numbers was found (0 samples). Save one row per sample and one column "
+            "per channel, with plain numbers: units belong in the heading."
+        )
+    widths = sorted(map(len, rows))
+    kinds: list[Kind] = []
+    for index in range(widths[-1 - len(widths) // 10]):
+        seen = Counter(row[index] for row in rows if index < len(row))
+        del seen["missing"]
+        rare_text = set(seen) == {"text"} and seen["text"] < len(rows) / 2
+        if rare_text or not seen:
+            kinds.append("missing")
+        else:
+            kinds.append(max(seen, key=lambda kind: seen[kind] * (1 if kind == "text" else 4)))
+    return kinds, widths[len(widths) // 10]
+
+
+def _is_row(line: str, separator: str, kinds: list[Kind], fewest: int) -> bool:
+    cells = split(line, separator)
+    pairs = [(want, kind_of(cell)) for want, cell in zip(kinds, cells, strict=False)]
+    values = [(want, have) for want, have in pairs if want in ("number", "stamp")]
+    right = sum(want == have for want, have in values)
+    wrong = sum(have not in (want, "missing") for want, have in values)
+    leads = pairs[0][0] == "text" or pairs[0][1] in (pairs[0][0], "missing", "number")
+    leads &= not values or values[0][1] in (values[0][0], "missing")
+    gaps = sum(cell.casefold() == "nan" for cell in cells)
+    enough = right + gaps >= min(2, len(values), fewest) and right + gaps > wrong
+    is_setting = pairs[0][0] == "missing" and pairs[0][1] == "text"
+    too_wide = separator == " " and len(cells) > len(kinds) and "text" not in kinds
+    last_value = max((i for i, kind in enumerate(kinds) if kind == "number"), default=0)
+    complete = len(cells) >= min(fewest, last_value + 1)
+    return leads and enough and complete and not (is_setting or too_wide)
+
+
+def _first_row(lines: list[str], separator: str, kinds: list[Kind], fewest: int) -> int:
+    """The first row of numbers that is not a setting in the midst of the preamble."""
+    first, run, length = None, None, 0
+    for index, line in enumerate(lines):
+        if not line.strip(f' "\t{separator}'):
+            continue
+        if _is_row(line, separator, kinds, fewest):
+            first, run = index if first is None else first, index if run is None else run
+            length += 1
+            if length >= LOOK_AHEAD:
+                return run
+        elif _is_heading(split(line, separator), kinds):
+            run, length = None, 0
+    if first is None:
+        raise InvalidRecord(
+            "No table of numbers was found (0 samples): the lines differ too much. "
+            "Save one row per sample and one column per channel."
+        )
+    return first if run is None or len(lines) > 100 else run
+
+
+def _is_heading(cells: list[str], kinds: list[Kind]) -> bool:
+    texts = sum(kind_of(cell) == "text" for cell in cells) - kinds.count("text")
+    return 2 * texts > kinds.count("number") and not COMMENT.match(cells[0])
+
+
+def _is_numbered_heading(lines: list[str], start: int, sample: list[str], separator: str) -> bool:
+    """pandas heads unnamed columns 0, 1, 2."""
+    cells = [cell for cell in split(lines[start], separator) if cell]
+    counts = cells == [str(index) for index in range(len(cells))]
+    fractions = any(re.search(r"\d[.,]\d", cell) for cell in split(sample[-1], separator))
+    return start == 0 and counts and len(cells) > 1 and fractions
+
+
+def _headings(above: list[str], dialect: Dialect, kinds: list[Kind]) -> tuple[list[str], list[str]]:
+    rows = [_heading_cells(line, dialect.separator, kinds) for line in above if line.strip()]
+    used = [index for index, kind in enumerate(kinds) if kind != "missing"]
+
+    def merit(index: int) -> tuple[bool, bool, float, int]:
+        row = rows[index]
+        cells = [row[i] for i in used if i < len(row) and row[i]]
+        texts = [c for c in cells if kind_of(c) == "text" and not re.search(r"=|: |:$", c)]
+        timed = any(words.is_time(cell) or words.words(cell) == ["x", "value"] for cell in row[:2])
+        fits = len(row) > used[-1] and 2 * len(cells) >= len(used) and 2 * len(texts) >= len(cells)
+        fits |= timed and len(cells) == len(used) and index == len(rows) - 1
+        # A sentence is not a heading, though blanks split it like one.
+        fits &= dialect.separator != " " or timed or (len(row) <= len(kinds) and texts == cells)
+        names = {cell for cell in texts if not UNIT.fullmatch(cell)}
+        near = len(rows) - index <= 4 or len(texts) == len(used) > 2 or timed
+        return fits and near, timed and len(texts) == len(cells), len(names) / len(used), index
+
+    best = max(range(len(rows)), key=merit, default=None)
+    if best is None or not merit(best)[0]:
+        return [], []
+    below = (row for row in rows[best + 1 :] if _is_units(row))
+    names = rows[best]
+    while len(names) > len(kinds) and not names[-1]:
+        names = names[:-1]
+    return names, next(below, [])
+
+
+def _is_units(row: list[str]) -> bool:
+    cells = [cell for cell in row if cell]
+    units = sum(bool(UNIT.fullmatch(cell)) or cell.casefold() in words.SECONDS_IN for cell in cells)
+    return bool(cells) and (2 * units >= len(cells) or row[0].casefold() in words.SECONDS_IN)
+
+
+def _heading_cells(line: str, separator: str, kinds: list[Kind]) -> list[str]:
+    """A heading's cells, lined up with the columns where its spelling differs from the rows'."""
+    width = max(index for index, kind in enumerate(kinds) if kind != "missing") + 1
+    own = split(line, separator)
+    bare = line if own[0] == "#" and len(own) == width else COMMENT.sub("", line)
+    ways = [split(bare, separator)]
+    if separator == " " or len(ways[0]) == 1:
+        with_units = re.findall(r'"[^"]*"|[^\s(\[]+(?: ?[(\[][^)\]]*[)\]])?\S*|\S+', bare)
+        spaced = [[cell.strip('"') for cell in with_units], re.split(r"\s{2,}|\t", bare.strip())]
+        ways = [*spaced, *(split(bare, each) for each in ",;"), *ways]
+    for cells in ways:
+        if len(cells) == width:
+            return cells
+    cells = ways[0] if separator == " " else ways[-1]
+    if len(cells) == width + 1 and bare != line and cells[-1] and not words.is_time(cells[0]):
+        return cells[1:]  # "# Columns: time x y"
+    if len(cells) == width - 1 and kinds[:2] == ["stamp", "stamp"]:
+        return [cells[0], *cells]  # One name for a date and a time.
+    if len(cells) == width - 1 and words.is_time(cells[0]) and '"' in line:
+        return ["", *cells]  # R writes no name over its row numbers.
+    return cells
+
+
+def _refuse_split_decimals(sample: list[str], dialect: Dialect, names: list[str]) -> None:
+    """With a comma between cells and in numbers too, each number would read as two channels."""
+    if dialect.separator != "," or names or not sample or '"' in sample[0]:
+        return
+    cells = [cell for line in sample for cell in split(line, ",")[1:]]
+    padded = sum(bool(re.fullmatch(r"0\d+|-0", cell)) for cell in cells)
+    fixed_width = len({len(cell) for cell in cells}) == 1
+    if padded > 1 and not fixed_width and not any("." in cell for cell in cells):
+        raise InvalidRecord(
+            "Commas seem to be both the separator and the decimal mark, so the columns cannot be "
+            "told apart. Save it with semicolons or tabs, or with decimal points."
+        )

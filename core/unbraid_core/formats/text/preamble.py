@@ -1,0 +1,95 @@
+"""What the lines above a table say of its sample rate and its start."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+
+from unbraid_core.formats import words
+from unbraid_core.formats.stamps import read_moment
+from unbraid_core.formats.text.dialect import Dialect, kind_of, split
+
+LONGEST_LINE = 2000
+START = re.compile(
+    r"\W*(?:(?:recording|measurement|acquisition|test|log|data|file|trigger)[ _]?)?"
+    r"(start|begin|t0|recorded|logged|date|time|datum|zeit|uhrzeit)\D{0,30}?(\w.*)",
+    re.IGNORECASE,
+)
+
+
+def find_rates(lines: list[str], dialect: Dialect) -> list[float]:
+    """Every distinct sample rate that is stated."""
+    found = []
+    for line in _with_stacked_settings(lines, dialect.separator):
+        for key, value, unit in _settings(line, dialect):
+            if unit.casefold() in ("sps", "samples/s", "samples/sec"):
+                key, unit = "sample rate", "hz"
+            if rate := words.stated_rate(key, value, unit):
+                found.append((key, rate))
+    return words.surest_rates(found)
+
+
+def column_rates(lines: list[str], dialect: Dialect) -> dict[int, float]:
+    """Each column's rate, where a row of the preamble gives one above each column."""
+    for line in reversed(lines):
+        key, *cells = split(line[:LONGEST_LINE], dialect.separator)
+        values = {i + 1: _number(c, dialect) for i, c in enumerate(cells) if kind_of(c) == "number"}
+        rates = {i: rate for i, value in values.items() if (rate := words.stated_rate(key, value))}
+        if len(rates) > 1 and len(rates) == sum(map(bool, cells)):
+            return rates
+    return {}
+
+
+def stated_length(lines: list[str]) -> int | None:
+    pattern = (
+        r"(?i)\b(?:npts|ndat|(?:number|no\.?) of (?:data )?(?:points|samples))\W{1,9}(\d{1,9})"
+    )
+    match = re.search(rf"{pattern}|\b(\d{{1,9}}) (?:samples|points)\b", "\n".join(lines))
+    return int(match[1] or match[2]) if match else None
+
+
+def _with_stacked_settings(lines: list[str], separator: str) -> Iterator[str]:
+    """The lines, and "key: value" for each number that stands under a row of keys."""
+    keys: list[str] = []
+    for line in lines:
+        yield line[:LONGEST_LINE]
+        cells = split(line[:LONGEST_LINE], separator)
+        if separator != " " and len(keys) > 1:
+            pairs = zip(keys, cells, strict=False)
+            yield from (f"{key}: {cell}" for key, cell in pairs if kind_of(cell) == "number")
+        keys = [] if any(kind_of(cell) == "number" for cell in cells) else cells
+
+
+def _settings(line: str, dialect: Dialect) -> Iterator[tuple[str, float, str]]:
+    """Each number in a line, with the words before it and the unit after it."""
+    mark = r"\." if dialect.separator == "," and not dialect.decimal_comma else "[.,]"
+    grouped = r"[1-9]\d{0,2},\d00(?= ?(?i:hz))"
+    number = rf"{grouped}|(?:\d+(?:{mark}\d+)*|\.\d+)(?:[eE][-+]?\d+)?"
+    end = 0
+    for match in re.finditer(rf"(?<![\w.-])(?<!\[)({number})(?![\d:]|/s|[-/]\d)", line):
+        before = line[end : match.start()].rstrip(" \t,;:=|\"'")
+        unit = re.match(r"[\s,;\"(\[]*([^\W\d][\w/]*)?", line[match.end() :])
+        key = re.split(r"[,;\t|]|: ", before)[-1]
+        yield key, _number(match[1], dialect), (unit and unit[1]) or ""
+        end = match.end()
+
+
+def _number(text: str, dialect: Dialect) -> float:
+    grouping = "." if dialect.decimal_comma else ","
+    if re.fullmatch(rf"[1-9]\d{{0,2}}(?:\{grouping}\d{{3}})+(?:[.,]\d+)?", text):
+        text = text.replace(grouping, "")
+    try:
+        return float(text.replace(",", "."))
+    except ValueError:  # a version number, say
+        return np.nan
+
+
+def find_start(lines: list[str]) -> np.datetime64 | None:
+    """The start, if both its date and its time are given: on one line, or on one each."""
+    stated = [match for line in lines if (match := START.match(line[:200]))]
+    starts = [match for match in stated if match[1].casefold() in ("start", "begin", "t0")]
+    for matches in (starts, stated):
+        texts = [match[0] for match in reversed(matches)]
+        if (found := read_moment(" | ".join(texts))) is not None:
+            return found
+    return None
