@@ -1,0 +1,43 @@
+"""The API under `unbraid serve`: python -m unbraid_service PARENT_PID SOCKET_FD SPOOL."""
+
+import gc
+import socket
+import sys
+from pathlib import Path
+
+import uvicorn
+
+from unbraid_service.app import create_app
+from unbraid_service.context import Context
+from unbraid_store import process, settings
+
+
+def serve(listener: socket.socket, spool: Path) -> None:
+    process.log_as_json()
+    for left_by_a_crash in spool.iterdir():
+        left_by_a_crash.unlink()
+    context = Context(settings.load(), spool)
+
+    class Server(uvicorn.Server):
+        async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+            context.endings.close()
+            await super().shutdown(sockets)
+
+    config = uvicorn.Config(
+        create_app(context),
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        ws="none",
+        # Longer than clients and proxies keep an idle connection, so that they close first.
+        timeout_keep_alive=75,
+        timeout_graceful_shutdown=5,
+    )
+    gc.freeze()
+    Server(config).run([listener])
+
+
+if __name__ == "__main__":
+    process.follow_parent(int(sys.argv[1]))
+    serve(socket.socket(fileno=int(sys.argv[2])), Path(sys.argv[3]))

@@ -1,0 +1,26 @@
+"""What the routes work with."""
+
+from pathlib import Path
+
+from fastapi import Request
+
+from unbraid_service.pool import Pool
+from unbraid_store.endings import Endings
+from unbraid_store.jobs import Jobs
+from unbraid_store.settings import Settings
+
+
+class Context:
+    """`spool` is a private folder for uploads and exports on their way."""
+
+    def __init__(self, settings: Settings, spool: Path) -> None:
+        self.settings = settings
+        self.spool = spool
+        self.jobs = Jobs(settings)
+        self.endings = Endings(self.jobs)
+        self.pool = Pool(settings)
+
+
+def of(request: Request) -> tuple[Context, str]:
+    """The context and the caller. Not a FastAPI dependency, which costs as much as a status read."""
+    return request.app.state.context, request.scope.get("owner", "")

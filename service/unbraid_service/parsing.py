@@ -1,0 +1,103 @@
+"""A request's body to an `Order`. Whatever could be slow or could crash runs aside."""
+
+import asyncio
+import codecs
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field, TypeAdapter, ValidationError
+from pydantic_core import from_json
+
+from unbraid_core.errors import InvalidRecord
+from unbraid_core.formats import read_array, read_files
+from unbraid_service.intake import SMALL_TEXT, Body
+from unbraid_service.pool import Pool
+from unbraid_service.problems import Refusal, invalid
+from unbraid_service.schemas import Fields, Row
+from unbraid_store.job import Order
+
+# In a form, these are JSON text. So is `labels`, unless it names a column.
+JSON_FIELDS = frozenset(
+    {"model", "channels", "columns", "window", "conditions", "metadata", "time_axis"}
+)
+NPY_MAGIC = b"\x93NUMPY"
+
+_ROW: TypeAdapter[Any] = TypeAdapter(Row)
+_ROWS: TypeAdapter[Any] = TypeAdapter(Annotated[list[Row], Field(fail_fast=True)])
+
+
+async def order_from(body: Body, pool: Pool) -> Order:
+    short = not any(isinstance(text, Path) for text in (body.document, *body.fields.values()))
+    if not short or len(body.files) > 1 or not all(_is_npy(*file) for file in body.files):
+        return await pool.run(parse, body)
+    # A plain .npy is a header and the numbers themselves: it can neither swell nor crash us.
+    if any(path.stat().st_size > SMALL_TEXT for _, path in body.files):
+        return await asyncio.to_thread(parse, body)
+    return parse(body)
+
+
+def _is_npy(name: str, path: Path) -> bool:
+    with path.open("rb") as file:
+        return name.lower().endswith(".npy") and file.read(len(NPY_MAGIC)) == NPY_MAGIC
+
+
+def parse(body: Body) -> Order:
+    if body.document is not None:
+        given = _json(_bytes(body.document), "The body")
+        if not isinstance(given, dict) or "signals" not in given:
+            detail = 'The record is missing. Send an object such as {"signals": [[…], […]]}.'
+            raise Refusal("invalid_request", detail)
+        signals = given.pop("signals")
+        fields = _fields(given)
+        record = read_array(_numbers(signals), fields)
+    else:
+        if not body.files:
+            detail = "The record is missing. Send it as the form's `file` (curl -F file=@a.csv)."
+            raise Refusal("invalid_request", detail)
+        texts = {name: _bytes(text) for name, text in body.fields.items()}
+        # A browser sends the boxes that were left empty too.
+        fields = _fields({name: _value(name, text) for name, text in texts.items() if text})
+        record = read_files(body.files, fields)
+    title = ", ".join(name for name, _ in body.files)[:200]
+    return Order(record, fields.model, fields.keep, fields.deadline, fields.metadata, title)
+
+
+def _bytes(text: bytearray | Path) -> bytes:
+    content = text.read_bytes() if isinstance(text, Path) else bytes(text)
+    return content.removeprefix(codecs.BOM_UTF8)
+
+
+def _json(text: bytes, what: str) -> Any:
+    try:
+        return from_json(text, allow_inf_nan=True)
+    except ValueError as error:
+        detail = f"{what} is not valid JSON: {error}. Send complete JSON, in UTF-8."
+        raise Refusal("malformed_request", detail) from None
+
+
+def _value(name: str, text: bytes) -> Any:
+    if name in JSON_FIELDS or text == b"null" or (name == "labels" and text.startswith(b"[")):
+        return _json(text, f"The field {name[:40]}")
+    return text.decode(errors="replace")
+
+
+def _fields(given: dict[str, Any]) -> Fields:
+    # Clients write null for what they leave out.
+    given = {k: v for k, v in given.items() if v is not None or k not in Fields.model_fields}
+    try:
+        return Fields.model_validate(given)
+    except ValidationError as error:
+        raise invalid(error.errors(include_input=False, include_url=False)) from None
+
+
+def _numbers(signals: Any) -> Any:
+    """Checked before numpy sees them, which would make every cell as wide as the longest text."""
+    nested = isinstance(signals, list) and bool(signals) and isinstance(signals[0], list)
+    try:
+        return (_ROWS if nested else _ROW).validate_python(signals, strict=True)
+    except ValidationError as error:
+        place = "".join(f"[{index}]" for index in error.errors(include_input=False)[0]["loc"])
+        raise InvalidRecord(
+            f"signals{place} is not what belongs there. Send a list of numbers for one channel, "
+            "or a list of such lists: two axes at most, no text, and null for a missing sample."
+        ) from None

@@ -1,0 +1,120 @@
+"""Every error as application/problem+json. Status codes live here alone."""
+
+import errno
+import logging
+from collections.abc import Mapping, Sequence
+from http import HTTPStatus
+from typing import Any
+
+import orjson
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from redis import RedisError
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from unbraid_core.errors import UnbraidError
+
+log = logging.getLogger("unbraid.api")
+
+MEDIA_TYPE = "application/problem+json"
+STATUS = {
+    "malformed_request": 400,
+    "unauthorized": 401,
+    "forbidden_origin": 403,
+    "forbidden_host": 403,
+    "job_not_found": 404,
+    "not_found": 404,
+    "method_not_allowed": 405,
+    "upload_stalled": 408,
+    "no_result": 409,
+    "arrays_gone": 410,
+    "too_large": 413,
+    "unsupported_format": 415,
+    "unsupported_media_type": 415,
+    "invalid_request": 422,
+    "invalid_record": 422,
+    "invalid_spec": 422,
+    "idempotency_key_reused": 422,
+    "queue_full": 429,
+    "internal_error": 500,
+    "store_full": 503,
+    "store_unavailable": 503,
+    "no_worker": 503,
+}
+RETRY_AFTER = {"queue_full": 10, "store_full": 60, "store_unavailable": 1, "no_worker": 1}
+MOST_FAULTS = 3
+
+
+class Refusal(UnbraidError):
+    """An error that only HTTP has."""
+
+    def __init__(self, code: str, detail: str) -> None:
+        super().__init__(code, detail)
+        self.code = code
+
+    def __str__(self) -> str:
+        return str(self.args[1])
+
+
+def problem(code: str, detail: str, headers: Mapping[str, str] | None = None) -> Response:
+    status = HTTPStatus(STATUS.get(code, 422))
+    headers = dict(headers or {})
+    if code in RETRY_AFTER:
+        headers["Retry-After"] = str(RETRY_AFTER[code])
+    detail = detail.encode(errors="replace").decode()  # a file's name may hold lone surrogates
+    body = {"title": status.phrase, "status": status.value, "code": code, "detail": detail}
+    return Response(orjson.dumps(body), status, headers, MEDIA_TYPE)
+
+
+def invalid(faults: Sequence[Mapping[str, Any]]) -> Refusal:
+    """Pydantic's faults in a few words, with none of the input that they quote."""
+    causes: dict[str, list[str]] = {}
+    for fault in faults[:20]:
+        path = [str(step)[:40] for step in fault["loc"] if not _names_a_type(step)]
+        cause = fault["msg"].removeprefix("Value error, ").rstrip(".")
+        causes.setdefault(".".join(path), []).append(cause)
+    lines = [
+        f"{place}{': ' if place else ''}{', or: '.join(dict.fromkeys(found[:3]))}."
+        for place, found in list(causes.items())[:MOST_FAULTS]
+    ]
+    in_model = all(fault["loc"][:1] == ("model",) for fault in faults[:20])
+    return Refusal("invalid_spec" if in_model else "invalid_request", " ".join(lines)[:990])
+
+
+def _names_a_type(step: object) -> bool:
+    """Pydantic puts the member of a union that it tried into the path."""
+    plain = ("int", "float", "str", "bool", "query")
+    return isinstance(step, str) and (step in plain or "[" in step or "constrained-" in step)
+
+
+def handle_errors(app: FastAPI) -> None:
+    kinds = UnbraidError, RequestValidationError, HTTPException, RedisError, OSError
+    for kind in (*kinds, ClientDisconnect, Exception):
+        app.add_exception_handler(kind, _answer)
+
+
+async def _answer(request: Request, error: Exception) -> Response:
+    match error:
+        case UnbraidError():
+            return problem(error.code, str(error))
+        case RequestValidationError():
+            return problem("invalid_request", str(invalid(error.errors())))
+        case HTTPException(status_code=405):
+            detail = f"This route does not take {request.method}. /docs lists what each takes."
+            return problem("method_not_allowed", detail, error.headers)
+        case HTTPException():
+            return problem("not_found", "There is no such route. /docs lists them all.")
+        case ClientDisconnect():
+            return problem("malformed_request", "The request broke off. Send it again.")
+        case RedisError():
+            log.warning("Redis did not serve a request: %s", str(error)[:200])
+            detail = "The store is not answering. Accepted jobs are safe. Try again shortly."
+            return problem("store_unavailable", detail)
+        case OSError(errno=errno.ENOSPC | errno.EDQUOT):
+            return problem("store_full", "The service's disk is full. Try again later.")
+    if isinstance(error, OSError):  # uvicorn logs the others
+        log.error("a request met an error", exc_info=error)
+    return problem(
+        "internal_error", "The service met an error of its own. Its log has the details."
+    )

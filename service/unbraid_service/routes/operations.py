@@ -1,0 +1,49 @@
+"""What the service can do, and how it is doing."""
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import PlainTextResponse
+from prometheus_client import CONTENT_TYPE_LATEST
+
+from unbraid_core.catalogue import COMMON_OPTIONS, METHODS
+from unbraid_core.spec import Spec
+from unbraid_service import context, metrics, schemas
+from unbraid_service.problems import Refusal
+
+router = APIRouter(tags=["Service"])
+
+
+@router.get("/methods")
+async def list_methods() -> schemas.Methods:
+    """Each method: what it assumes and needs, and which fields of `model` it takes."""
+    methods = [
+        method.model_copy(update={"options": (*COMMON_OPTIONS, *method.options)})
+        for method in METHODS.values()
+    ]
+    return schemas.Methods(methods=methods, options=Spec.model_json_schema())
+
+
+@router.get("/healthz", response_model=schemas.Health)
+async def alive() -> Response:
+    """The API is alive. Needs no key."""
+    return Response(b'{"status":"ok"}', media_type="application/json")
+
+
+@router.get("/readyz")
+async def ready(request: Request) -> schemas.Health:
+    """Redis answers and a warm worker is there. Needs no key."""
+    app, _ = context.of(request)
+    if not (workers := (await app.jobs.census()).figures["workers"]):
+        raise Refusal(
+            "no_worker",
+            "No worker is ready, so jobs are accepted and wait. One may be starting; "
+            "if not, run `unbraid worker`.",
+        )
+    return schemas.Health(status="ready", workers=int(workers))
+
+
+@router.get("/metrics", response_class=PlainTextResponse)
+async def read_metrics(request: Request) -> Response:
+    """Prometheus metrics of the whole store: every API process gives the same."""
+    app, _ = context.of(request)
+    text = metrics.exposition(await app.jobs.census(), app.settings.redis_dir)
+    return Response(text, media_type=CONTENT_TYPE_LATEST)

@@ -1,0 +1,88 @@
+"""A job's result in each format, and its report."""
+
+import asyncio
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Annotated, Literal
+
+from fastapi import APIRouter, Query, Request, Response
+from fastapi.responses import HTMLResponse, StreamingResponse
+
+from unbraid_service import context, exports, openapi, schemas
+from unbraid_service.context import Context
+from unbraid_store.errors import NoResult
+from unbraid_store.job import Job
+
+router = APIRouter(tags=["Results"])
+
+Format = Literal["json", "npz", "csv", "modes-csv"]
+# Each format's media type, and how its file's name ends.
+FORMATS = {
+    "json": ("application/json", ".json"),
+    "npz": ("application/octet-stream", ".npz"),
+    "csv": ("text/csv", ".csv"),
+    "modes-csv": ("text/csv", "-modes.csv"),
+}
+# Results with more means than this are written by the pool, to a file.
+SMALL_RESULT = 200_000
+# A report holds names from users' files, so it may run nothing and fetch nothing.
+REPORT_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
+
+
+@router.get(
+    "/jobs/{id}/result",
+    response_model=schemas.Result,
+    responses={
+        200: {"content": {"application/octet-stream": {}, "text/csv": {}}},
+        **openapi.problems(404, 409, 410, 413, 422),
+    },
+    openapi_extra={"parameters": [openapi.JOB_ID]},
+)
+async def read_result(
+    request: Request, kind: Annotated[Format, Query(alias="format")] = "json"
+) -> Response:
+    """The result with its means and variances, or with `modes-csv` the table of modes."""
+    app, job = await _succeeded(request)
+    media_type, ending = FORMATS[kind]
+    headers = {}
+    if kind != "json":
+        headers["Content-Disposition"] = f'attachment; filename="{job.id}{ending}"'
+    summary = job.summary
+    if kind == "modes-csv" or len(summary.sources) * summary.diagnostics.samples <= SMALL_RESULT:
+        content = await asyncio.to_thread(exports.result, app.settings.url, job, kind)
+        return Response(content, 200, headers, media_type)
+    with tempfile.NamedTemporaryFile(dir=app.spool) as target:
+        path = Path(target.name)
+        await app.pool.run(exports.write_result, app.settings.url, job, kind, path)
+        headers["Content-Length"] = str(path.stat().st_size)
+        # The open file outlives its name, so nothing is left however the download ends.
+        return StreamingResponse(_blocks(path.open("rb")), 200, headers, media_type)
+
+
+def _blocks(file: IO[bytes]) -> Iterator[bytes]:
+    with file:
+        while block := file.read(1 << 20):
+            yield block
+
+
+@router.get(
+    "/jobs/{id}/report",
+    response_class=HTMLResponse,
+    responses=openapi.problems(404, 409),
+    openapi_extra={"parameters": [openapi.JOB_ID]},
+)
+async def read_report(request: Request) -> Response:
+    """One self-contained page. It lasts as long as the job, also after the arrays have gone."""
+    app, job = await _succeeded(request)
+    page = await app.pool.run(exports.report, app.settings.url, job)
+    return HTMLResponse(page, headers={"Content-Security-Policy": REPORT_POLICY})
+
+
+async def _succeeded(request: Request) -> tuple[Context, Job]:
+    app, owner = context.of(request)
+    job = await app.jobs.get(owner, request.path_params["id"])
+    if job.status != "succeeded":
+        fix = "Submit it again" if job.ended else "Wait for it with Prefer: wait=60"
+        raise NoResult(f"The job's status is {job.status}, so it has no result. {fix}.")
+    return app, job

@@ -1,0 +1,105 @@
+"""The shapes of requests and answers. Only `Fields` validates; the rest describe."""
+
+import json
+from datetime import datetime
+from typing import Annotated, Any
+
+from pydantic import BaseModel, Field, field_validator
+
+from unbraid_core.catalogue import MethodInfo
+from unbraid_core.checks import Keep
+from unbraid_core.options import RecordOptions
+from unbraid_core.result import Summary
+from unbraid_core.spec import Spec
+from unbraid_store.job import Status
+
+MOST_METADATA_BYTES = 16_000
+
+Row = Annotated[list[float | None], Field(fail_fast=True)]
+
+
+class Fields(RecordOptions):
+    """A request, but for its record."""
+
+    model: Spec = Field(default_factory=Spec, description="Which model to fit.")
+    keep: Keep = Field("all", description="summary neither computes nor stores the arrays.")
+    metadata: dict[str, Any] = Field(
+        default_factory=dict, description="A small object of yours, echoed on the job."
+    )
+    deadline: Annotated[float, Field(gt=0, le=1e9)] | None = Field(
+        None, description="Seconds that the job may run, queueing not counted."
+    )
+
+    @field_validator("metadata")
+    @classmethod
+    def _small(cls, metadata: dict[str, Any]) -> dict[str, Any]:
+        if len(json.dumps(metadata, allow_nan=False)) > MOST_METADATA_BYTES:
+            raise ValueError(f"Keep it under {MOST_METADATA_BYTES:,} bytes of JSON.")
+        return metadata
+
+
+class JsonRequest(Fields):
+    signals: Row | list[Row] = Field(
+        description="One axis for one channel, or two. Time is the longer. null is a gap."
+    )
+
+
+class FormRequest(Fields):
+    """Lists and objects go in as JSON text."""
+
+    file: list[Annotated[str, Field(json_schema_extra={"format": "binary"})]] = Field(
+        min_length=1, description="The record. Several files are the channels of one record."
+    )
+
+
+class Problem(BaseModel):
+    title: str
+    status: int
+    code: str = Field(description="Stable, for programs.")
+    detail: str = Field(description="The cause and the fix, for people.")
+
+
+class JobError(BaseModel):
+    code: str
+    detail: str
+    retryable: bool = Field(description="Whether the same request may succeed another time.")
+
+
+class Job(BaseModel):
+    id: str
+    status: Status
+    progress: float = Field(description="0 to 1.")
+    attempts: int
+    created_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+    arrays_expire_at: datetime | None = Field(description="When means and variances go.")
+    expires_at: datetime | None = Field(description="When the job goes, with all that is left.")
+    model: Spec = Field(description="As it was sent.")
+    keep: Keep
+    deadline: float | None
+    recorded_at: datetime | None = Field(description="As sent, or else the file's own.")
+    conditions: dict[str, float]
+    metadata: dict[str, Any]
+    error: JobError | None
+    summary: Summary | None = Field(description="The result without its per-sample arrays.")
+
+
+class JobPage(BaseModel):
+    jobs: list[Job]
+    next: str | None = Field(description="The address of the next page, or null on the last.")
+
+
+class Result(Summary):
+    means: list[list[float]] = Field(description="sources × samples.")
+    variances: list[list[float]] | None = Field(description="null for a method with no posterior.")
+
+
+class Methods(BaseModel):
+    methods: list[MethodInfo]
+    options: dict[str, Any] = Field(description="The JSON Schema of `model`.")
+
+
+class Health(BaseModel):
+    status: str
+    workers: int | None = None

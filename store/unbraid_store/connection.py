@@ -1,0 +1,56 @@
+"""Clients for Redis, the names of its keys, and the scripts that change them."""
+
+from collections.abc import Sequence
+from importlib.resources import files
+from typing import Any
+
+import orjson
+import redis
+import redis.asyncio
+import redis.asyncio.retry
+import redis.retry
+from redis.backoff import ExponentialBackoff
+
+# Raise this when stored data changes shape, and keep reading the versions before it.
+FORMAT = 1
+WAKE_QUEUE = "unbraid:wake"
+FOR_EVER = -1
+
+_OPTIONS: dict[str, Any] = {"protocol": 2, "socket_timeout": 30, "socket_connect_timeout": 3}
+_BACKOFF = ExponentialBackoff(cap=0.5, base=0.01)
+
+
+def key(*parts: str) -> str:
+    return ":".join(("unbraid", *parts))
+
+
+def channel(client: Any, *parts: str) -> str:
+    """Channels, unlike keys, are common to all of a server's databases."""
+    return key(str(client.get_connection_kwargs().get("db", 0)), *parts)
+
+
+def connect(url: str, retries: int = 2) -> Any:
+    return redis.Redis.from_url(url, retry=redis.retry.Retry(_BACKOFF, retries), **_OPTIONS)
+
+
+def connect_async(url: str) -> Any:
+    retry = redis.asyncio.retry.Retry(_BACKOFF, 2)
+    return redis.asyncio.Redis.from_url(url, retry=retry, max_connections=10_000, **_OPTIONS)
+
+
+class Script:
+    """A file of lua/, after the parts that it needs. With an async client, await the call.
+
+    redis-py repeats a command whose answer was lost, so every script is safe to run twice.
+    """
+
+    def __init__(self, client: Any, *names: str) -> None:
+        lines = [f"local FORMAT, WAKE_QUEUE = '{FORMAT}', '{WAKE_QUEUE}'"]
+        lines += [f"local CHANNELS = '{channel(client)}:'"]
+        folder = files(__package__) / "lua"
+        lines += [(folder / f"{name}.lua").read_text("utf-8") for name in ("common", *names)]
+        self._script = client.register_script("\n".join(lines))
+
+    def __call__(self, rest: Sequence[Any] = (), /, **args: Any) -> Any:
+        given = {name: value for name, value in args.items() if value is not None}
+        return self._script(args=[orjson.dumps(given), *rest])

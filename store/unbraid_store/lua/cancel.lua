@@ -1,0 +1,3 @@
+if field(args.id, 'owner') ~= args.owner then return nil end
+cancel(args.id)
+return view(args.id)

@@ -1,0 +1,32 @@
+-- Take back dead workers' jobs, tidy up, and say how many wake-ups are wanted.
+local function due(name) return call('ZRANGEBYSCORE', key(name), 0, whole(now), 'LIMIT', 0, 500) end
+local lease, reaped = args.lease_seconds * 1e6, {}
+
+for _, entry in ipairs(due('expiring')) do unlist(entry:match('(.*):(.*)')) end
+for _, id in ipairs(due('staging')) do
+  call('ZREM', key('staging'), id)
+  reserve(id, 0)
+end
+
+local leased = call('ZRANGE', key('leases'), 0, -1)
+if #leased == 0 then
+  call('DEL', key('pulse'))
+else
+  -- A gap in the reapers' pulse means that Redis was away, and nobody could renew.
+  if now - (call('GET', key('pulse')) or 0) > lease / 2 then
+    for _, id in ipairs(leased) do call('ZADD', key('leases'), 'GT', whole(now + lease), id) end
+  end
+  call('SET', key('pulse'), whole(now))
+  reaped = due('leases')
+  for _, id in ipairs(reaped) do
+    retry(id, 'worker_lost', 'The worker died while it ran this job, most likely for want of memory.')
+  end
+end
+
+local wanted = 0
+if call('LLEN', WAKE_QUEUE) == 0 then
+  for _, owner in ipairs(call('ZRANGE', key('turns'), 0, -1)) do
+    wanted = wanted + call('ZCARD', key('list', owner, 'queued'))
+  end
+end
+return {reaped, math.min(wanted, call('PUBSUB', 'NUMSUB', CHANNELS .. 'workers')[2])}

@@ -1,0 +1,74 @@
+"""JSON and arrays as one Redis hash: a header, and each array's bytes in chunks."""
+
+import itertools
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import orjson
+
+# Just under a size class of Redis's allocator: a whole MiB and its header would take 1.25.
+CHUNK = 2**20 - 64
+# Chunks in one command. Each command costs a sync of the log, and holds up Redis for its length.
+BATCH = 8
+# What was staged and never published is dropped after this long.
+STAGING_SECONDS = 900
+
+Fields = dict[str, bytes | memoryview]
+
+
+@dataclass(frozen=True)
+class Parcel:
+    facts: dict[str, Any]
+    arrays: Mapping[str, np.ndarray]
+
+    def fields(self) -> Fields:
+        """Views of the arrays, each in its own memory order, so that nothing is copied."""
+        layout, fields = [], Fields()
+        for place, (name, given) in enumerate(self.arrays.items()):
+            array = np.asarray(given)
+            order: Any = "F" if np.isfortran(array) else "C"
+            layout.append((name, array.dtype.str, array.shape, order))
+            fields |= _chunks(place, array.ravel(order))
+        return {"header": orjson.dumps({"facts": self.facts, "arrays": layout}), **fields}
+
+
+def _chunks(place: int, flat: np.ndarray) -> dict[str, memoryview]:
+    data = flat.view(np.uint8).data
+    return {f"{place}:{at}": data[at : at + CHUNK] for at in range(0, len(data), CHUNK)}
+
+
+def _batches(names: Mapping[str, Any]) -> Iterator[list[str]]:
+    """Runs of names whose values hold about BATCH chunks together."""
+    totals = itertools.accumulate(map(len, names.values()))
+    runs = itertools.groupby(zip(names, totals, strict=True), lambda x: x[1] // (BATCH * CHUNK))
+    return ([name for name, _ in run] for _, run in runs)
+
+
+def stage(client: Any, parcels: Mapping[str, Fields]) -> Iterator[Any]:
+    """Pipelines that write each hash under its key. The caller executes them in turn."""
+    pipeline = client.pipeline()
+    for name, fields in parcels.items():
+        for place, batch in enumerate(_batches(fields)):
+            if place:
+                yield pipeline
+            pipeline.hset(name, mapping={field: fields[field] for field in batch})
+            pipeline.expire(name, STAGING_SECONDS)
+    yield pipeline
+
+
+def fetch(client: Any, name: str) -> Parcel | None:
+    """Read a parcel straight into its arrays. None if it is gone, or goes meanwhile."""
+    if (stored := client.hget(name, "header")) is None:
+        return None
+    header, arrays, targets = orjson.loads(stored), {}, {}
+    for place, (label, dtype, shape, order) in enumerate(header["arrays"]):
+        arrays[label] = np.empty(shape, dtype, order)
+        targets |= _chunks(place, arrays[label].ravel(order))
+    for batch in _batches(targets):
+        for field, chunk in zip(batch, client.hmget(name, batch), strict=True):
+            if chunk is None:
+                return None
+            targets[field][:] = chunk
+    return Parcel(header["facts"], arrays)

@@ -1,0 +1,45 @@
+"""Read what a job that succeeded left behind. These calls block, so the API runs them aside."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from unbraid_core.result import FittedModel, Sketch
+from unbraid_store import packing, parcels
+from unbraid_store.connection import connect, key
+from unbraid_store.errors import ArraysGone, JobNotFound
+from unbraid_store.job import Job
+
+
+def arrays(url: str, job: Job) -> tuple[np.ndarray, np.ndarray | None]:
+    """The means and the variances."""
+    if (parcel := _part(url, job, "arrays")) is not None:
+        return parcel.arrays["means"], parcel.arrays.get("variances")
+    expired = job.time("arrays_expire_at")
+    cause = f"expired at {expired:%Y-%m-%dT%H:%M:%SZ}" if expired else "were not kept"
+    raise ArraysGone(
+        f"The means and variances {cause}. The job's summary, report and format=modes-csv "
+        'remain. For the arrays, submit the record again with keep "all".'
+    )
+
+
+def model(url: str, job: Job) -> FittedModel:
+    if (parcel := _part(url, job, "model")) is None:
+        raise JobNotFound(job.id)
+    return packing.unpack_model(parcel)
+
+
+def sketch(url: str, job: Job) -> Sketch:
+    if (parcel := _part(url, job, "sketch")) is None:
+        raise JobNotFound(job.id)
+    return Sketch(**parcel.arrays)
+
+
+def _part(url: str, job: Job, name: str) -> parcels.Parcel | None:
+    return parcels.fetch(_client(url), key("job", job.id, name))
+
+
+@functools.cache
+def _client(url: str) -> Any:
+    return connect(url)

@@ -1,0 +1,79 @@
+"""The `UNBRAID_*` environment variables."""
+
+import re
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import ByteSize, Field, SecretStr, ValidationError, field_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from unbraid_core.errors import UnbraidError
+
+Seconds = Annotated[float, Field(gt=0, le=100 * 365 * 86400)]
+KEY_ENTRY = re.compile(r"([\w.@-]{1,64}):([!-~]+)", re.ASCII)
+
+
+class CannotStart(UnbraidError):
+    code = "cannot_start"
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="UNBRAID_", env_ignore_empty=True)
+
+    redis_url: SecretStr | None = None
+    redis_dir: Path | None = None
+    redis_memory: ByteSize | None = None
+    api_keys: SecretStr | None = None
+    allow_anyone: bool = False
+    allowed_hosts: str = ""
+    queue_depth: Annotated[int, Field(ge=1)] = 10_000
+    arrays_seconds: Seconds = 86400
+    job_seconds: Seconds = 30 * 86400
+    lease_seconds: Annotated[Seconds, Field(ge=1)] = 20
+    readers: Annotated[int, Field(ge=1)] = 4
+    reader_memory: ByteSize = ByteSize(6 * 10**9)
+    reader_seconds: Seconds = 300
+
+    @field_validator("redis_url")
+    @classmethod
+    def _a_redis_url(cls, url: SecretStr | None) -> SecretStr | None:
+        if url and not url.get_secret_value().startswith(("redis://", "rediss://", "unix://")):
+            raise ValueError("Start it with redis://, rediss:// or unix://.")
+        return url
+
+    @field_validator("api_keys")
+    @classmethod
+    def _well_formed_keys(cls, keys: SecretStr | None) -> SecretStr | None:
+        _owners(keys)
+        return keys
+
+    @property
+    def url(self) -> str:
+        if self.redis_url is None:
+            raise CannotStart("Set UNBRAID_REDIS_URL to the Redis that the API uses.")
+        return self.redis_url.get_secret_value()
+
+    @property
+    def owners(self) -> dict[str, str]:
+        """The owner of each key."""
+        return _owners(self.api_keys)
+
+
+def _owners(keys: SecretStr | None) -> dict[str, str]:
+    owners: dict[str, str] = {}
+    for place, entry in enumerate(keys.get_secret_value().split(",") if keys else (), 1):
+        if not (match := KEY_ENTRY.fullmatch(entry.strip())):
+            raise ValueError(f"Entry {place} is not owner:key. Write owner:key,owner:key.")
+        if owners.setdefault(match[2], match[1]) != match[1]:
+            raise ValueError(f"Entry {place} repeats another owner's key. Give each its own.")
+    return owners
+
+
+def load() -> Settings:
+    """Read the environment. An error names the variable and never shows its value."""
+    try:
+        return Settings()
+    except ValidationError as error:
+        fault = error.errors()[0]
+        cause = fault["msg"].removeprefix("Value error, ")
+        raise CannotStart(f"UNBRAID_{str(fault['loc'][0]).upper()}: {cause}") from None

@@ -1,0 +1,48 @@
+"""The one Celery task, and the start of the pool process that runs it."""
+
+import functools
+import logging
+import os
+from typing import TYPE_CHECKING, Any
+
+from celery import current_app, shared_task, signals
+
+from unbraid_store import process, settings
+from unbraid_store.leases import Leases
+from unbraid_store.wake import TASK
+
+if TYPE_CHECKING:
+    from unbraid_worker.runner import Runner
+
+log = logging.getLogger("unbraid.worker")
+
+
+@shared_task(name=TASK)
+def take_jobs() -> None:
+    _runner().drain()
+
+
+@signals.setup_logging.connect
+def _set_up_logging(**_: Any) -> None:
+    process.log_as_json()
+
+
+@signals.worker_process_init.connect
+def _start_pool_process(**_: Any) -> None:
+    process.follow_parent(current_app.conf.unbraid["parent"])
+    process.volunteer_for_oom_killer()
+    process.log_as_json()
+    try:
+        _runner()
+    except Exception:
+        # Celery would carry on with a process that can run nothing.
+        log.exception("the worker cannot start")
+        os._exit(1)
+
+
+@functools.cache
+def _runner() -> "Runner":
+    from unbraid_worker.runner import Runner  # loads torch, which Celery's own process never needs
+
+    options = current_app.conf.unbraid
+    return Runner(Leases(settings.load(), options["worker"]), options["device"])
