@@ -1,0 +1,115 @@
+"""The solver for every member of the family whose bound is not a marginal likelihood."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from unbraid_core.progress import stage
+from unbraid_core.result import Loss
+from unbraid_core.solvers.stochastic import fitting, start
+from unbraid_core.solvers.stochastic.decoder import Windows, weight_count
+from unbraid_core.solvers.stochastic.fitting import Posterior, Recipe, fit
+from unbraid_core.solvers.stochastic.inference import Inferred, infer
+from unbraid_core.solvers.stochastic.model import Model
+from unbraid_core.spec import Spec
+from unbraid_core.task import Separation, Task
+
+# A longer record is fitted on windows from all over it, and inferred a piece at a time.
+MOST_FITTED, FEWEST_FITTED, WINDOW, LONGEST_PIECE = 16_384, 1024, 4096, 32_768
+# Multiplications in a Gauss-Newton step and values in a Jacobian: what keeps a step short.
+NATURAL_WORK, JACOBIAN_VALUES = 4 * 10**9, 1 << 22
+# Where in the fit "auto" chooses its kernels again, from sources that are by then nearly apart.
+SECOND_LOOK = 0.5
+PREFIX = "model."
+
+
+def solve(task: Task) -> Separation:
+    model = _fit(task) if task.fitted is None else _load(task)
+    decoder, linear = model.decoder, task.spec.decoder == "linear"
+    length = max(_affordable(*decoder.loadings.shape, LONGEST_PIECE), model.window)
+    progress = stage(task.progress, 0.8 if task.fitted is None else 0, 1)
+    inferred = infer(model, task.signals, length, progress)
+    arrays = {name: value.numpy(force=True).copy() for name, value in model.state_dict().items()}
+    return Separation(
+        model.prior.describe(),
+        {PREFIX + name: value for name, value in arrays.items()},
+        means=inferred.means,
+        variances=inferred.variances,
+        mixing=decoder.mixing.detach() if linear else None,
+        offsets=decoder.offsets.detach() if linear else None,
+        noise_variances=decoder.noise_variances.detach(),
+        loss=_loss(model, task.signals, inferred),
+        converged=inferred.converged,
+    )
+
+
+def _fit(task: Task) -> Model:
+    spec, channels = task.spec, len(task.signals)
+    counting = replace(task, progress=stage(task.progress, 0, 0.05))
+    sources = start.count(counting, start.filled(excerpt(task.signals, MOST_FITTED)))
+    recipe, samples = _plan(spec, channels, sources)
+    data = excerpt(task.signals, samples)
+    signals = start.filled(data)
+    starting = replace(task, progress=stage(task.progress, 0.05, 0.1))
+    model = Model(spec, channels, sources, data.samples).to(signals.device)
+    means = start.begin(model, spec, signals, start.first_mixing(starting, signals, sources))
+    posterior, progress = Posterior(model, data, means), stage(task.progress, 0.1, 0.8)
+    done = SECOND_LOOK if spec.prior == "auto" else 0
+    if done:
+        fit(posterior, recipe, stage(progress, 0, done), (0, done))
+        start.choose_kernels(model, spec, posterior.means)
+    fit(posterior, recipe, stage(progress, done, 1), (done, 1))
+    return model
+
+
+def _plan(spec: Spec, channels: int, sources: int) -> tuple[Recipe, int]:
+    """How to train, and on how many samples at most."""
+    samples = _affordable(channels, sources, MOST_FITTED)
+    if spec.decoder == "linear":
+        return fitting.LINEAR, samples
+    natural = NATURAL_WORK // ((channels + sources) * weight_count(channels, sources) ** 2)
+    if spec.method == "gp-avae" or natural < FEWEST_FITTED:
+        return fitting.NETWORK, min(samples, WINDOW)
+    return fitting.NATURAL, min(natural, 2 * WINDOW)
+
+
+def _affordable(channels: int, sources: int, most: int) -> int:
+    return min(max(JACOBIAN_VALUES // (sources * max(channels, sources)), FEWEST_FITTED), most)
+
+
+def excerpt(signals: Tensor, most: int) -> Windows:
+    """At most `most` samples: the most complete window in each of some equal parts."""
+    if signals.shape[1] <= most:
+        return Windows.of(signals[:, None])
+    count = max(1, most // WINDOW)
+    windows = []
+    for part in signals.tensor_split(count, 1):
+        candidates = part.unfold(1, most // count, max(1, part.shape[1] // 16))
+        windows.append(candidates[:, candidates.isnan().sum((0, 2)).argmin()])
+    return Windows.of(torch.stack(windows, 1))
+
+
+def _load(task: Task) -> Model:
+    assert task.fitted is not None
+    saved = {
+        name.removeprefix(PREFIX): torch.tensor(value)
+        for name, value in task.fitted.items()
+        if name.startswith(PREFIX)
+    }
+    channels, sources = saved["decoder.loadings"].shape
+    model = Model(task.spec, channels, sources, int(saved["fitted_window"]))
+    model.load_state_dict(saved)
+    return model.to(task.signals.device)
+
+
+@torch.no_grad()
+def _loss(model: Model, signals: Tensor, inferred: Inferred) -> Loss:
+    terms = model.enhancement_terms(inferred.variances.mean(1), signals.shape[1])
+    adversary = None
+    if model.adversary is not None:
+        step = max(1, signals.shape[1] // MOST_FITTED)
+        means, seen = inferred.means[:, ::step], signals[:, ::step].isfinite().any(0)
+        adversary = float(torch.stack([model.adversary(means, seen) for _ in range(8)]).mean())
+    enhancement = None if terms is None else float(terms)
+    return Loss(elbo=inferred.elbo, adversary=adversary, enhancement=enhancement)

@@ -1,0 +1,149 @@
+"""The posterior of a whole record under a fitted model, a piece at a time."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+import torch
+from torch import Tensor
+from torch.nn.functional import avg_pool1d, pad
+
+from unbraid_core.progress import Progress, stage
+from unbraid_core.solvers.stochastic.algebra import Operator, times
+from unbraid_core.solvers.stochastic.decoder import Windows
+from unbraid_core.solvers.stochastic.fitting import Posterior
+from unbraid_core.solvers.stochastic.gaussian import Gaussian
+from unbraid_core.solvers.stochastic.kernels import KernelPrior, Stationary
+from unbraid_core.solvers.stochastic.model import Model
+from unbraid_core.solvers.stochastic.posteriors import newton_steps
+
+NEWTON_STEPS = 60
+MOST_ROUNDS = 400
+# In nats a value: what one more step may still promise when the means count as settled.
+SETTLED = 1e-4
+DRAWS = 24
+
+
+@dataclass(frozen=True)
+class Inferred:
+    means: Tensor
+    variances: Tensor
+    elbo: float
+    converged: bool
+
+
+@torch.no_grad()
+def infer(model: Model, signals: Tensor, length: int, progress: Progress) -> Inferred:
+    """Means and variances, (sources, samples), in overlapping pieces of `length` samples."""
+    samples = signals.shape[1]
+    means = signals.new_empty(len(model.decoder.turn), samples)
+    variances = torch.empty_like(means)
+    elbo, converged = 0.0, True
+    for start, kept in _pieces(samples, length):
+        report = stage(progress, kept.start / samples, kept.stop / samples)
+        piece = _infer_piece(model, signals[:, start : start + length], report)
+        within = slice(kept.start - start, kept.stop - start)
+        means[:, kept], variances[:, kept] = piece.means[:, within], piece.variances[:, within]
+        elbo += piece.elbo * (kept.stop - kept.start) / min(length, samples)
+        converged &= piece.converged
+    if model.shared_variance:
+        variances[:] = 1 / variances.reciprocal_().mean(1, keepdim=True)
+    return Inferred(means, variances, elbo, converged)
+
+
+def _pieces(samples: int, length: int) -> Iterator[tuple[int, slice]]:
+    """Where each piece starts, and the part of the record that it answers for."""
+    margin, done = length // 8, 0
+    while done < samples:
+        start = max(0, min(done - margin, samples - length))
+        end = samples if start + length >= samples else start + length - margin
+        yield start, slice(done, end)
+        done = end
+
+
+def _infer_piece(model: Model, signals: Tensor, progress: Progress) -> Inferred:
+    samples = signals.shape[1]
+    data = Windows.of(signals[:, None])
+    if isinstance(model.prior, KernelPrior):
+        # A record much shorter than the fitted one is the start of a longer one with a gap.
+        shortest = min(model.window, int(20 * model.prior.length_scales.max()))
+        room = (0, max(0, shortest - samples))
+        data = Windows(pad(data.signals, room), pad(data.present, room))
+    means = _first_means(model, data)
+    posterior, converged = Posterior(model, data, means), True
+    if model.encoder is None:
+        converged = _settle(posterior, stage(progress, 0, 0.5))
+    else:
+        posterior.means = model.encoder(data, model.decoder)
+    prior = posterior.prior()
+    bound = model.bound(posterior.means, prior, data)
+    variances = bound.spread.variances.expand_as(means)
+    if isinstance(prior, Stationary) and not model.shared_variance:
+        variances = _drawn_variances(posterior, prior, stage(progress, 0.5, 1))
+    progress(1.0)
+    elbo = -float(bound.loss)
+    return Inferred(posterior.means[:, 0, :samples], variances[:, 0, :samples], elbo, converged)
+
+
+def _first_means(model: Model, data: Windows) -> Tensor:
+    """A network may fold, so each sample starts at the fitted mean that decodes nearest to it."""
+    shape = (len(model.anchors), *data.signals.shape[1:])
+    if model.decoder.network is None:
+        return data.signals.new_zeros(shape)
+    decoded = model.decoder(model.anchors[:, None])[0][:, 0]
+    weights = data.present[:, 0] / model.decoder.noise_variances[:, None]
+    unlikely = model.anchors.square().sum(0) + weights.T @ decoded.square()
+    distances = unlikely.addmm_((weights * data.signals[:, 0]).T, decoded, alpha=-2)
+    return model.anchors[:, distances.argmin(1)].view(shape)
+
+
+def _settle(posterior: Posterior, progress: Progress) -> bool:
+    """Newton's method on the means. Says whether it came to rest."""
+    model = posterior.model
+    posterior.variances.fill_(model.decoder.network is None)
+    for step in range(NEWTON_STEPS):
+        prior = posterior.prior()
+        information, slope = posterior.linearise(prior)
+        report = stage(progress, step / NEWTON_STEPS, (step + 1) / NEWTON_STEPS)
+        move = _solve(information, prior, prior.preconditioner(information), slope, report)
+        posterior.shift(move if step < NEWTON_STEPS // 4 else move / 2)
+        posterior.variances.copy_(model.spread(information, prior).variances)
+        if step and (move * slope).mean() < SETTLED:
+            return True
+    return False
+
+
+def _solve(
+    information: Tensor, prior: Gaussian, precondition: Operator, slope: Tensor, progress: Progress
+) -> Tensor:
+    steps = newton_steps(information, prior, precondition, slope)
+    for taken, (solution, energy) in enumerate(islice(steps, MOST_ROUNDS)):  # noqa: B007
+        progress(taken / MOST_ROUNDS)
+        if taken == 0:
+            enough = max(1e-5 * float(energy), 1e-2 * SETTLED * slope.numel())
+        if energy < enough:
+            break
+    return solution
+
+
+def _drawn_variances(posterior: Posterior, prior: Stationary, progress: Progress) -> Tensor:
+    """Variances from posterior draws, so that they widen at edges and in gaps.
+
+    A draw's error is what inference gets wrong about a draw from the prior, seen through the
+    linearised decoder and its noise.
+    """
+    decoder, data = posterior.model.decoder, posterior.data
+    information = decoder.evidence(posterior.means, data).information
+    precondition = prior.preconditioner(information)
+    seen = decoder(posterior.means)[1].transpose(0, 1)
+    weights = (data.present / decoder.noise_variances[:, None, None]).sqrt()
+    total = torch.zeros_like(posterior.means)
+    for draw in range(DRAWS):
+        truth = prior.draw(total)
+        slope = times(information, truth) + times(seen, weights * torch.randn_like(weights))
+        report = stage(progress, draw / DRAWS, (draw + 1) / DRAWS)
+        for _ in range(2):
+            move = _solve(information, prior, precondition, slope, report)
+            truth, slope = truth - move, slope - times(information, move) - prior.pull(move)
+        total += truth.square()
+    return avg_pool1d(total / DRAWS, 3, 1, 1, count_include_pad=False)
