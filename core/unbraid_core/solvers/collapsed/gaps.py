@@ -1,0 +1,133 @@
+"""What a stationary Gaussian model says of the missing values in one circular frame.
+
+With precision Q, they are normal with covariance Q_mm⁻¹ and mean -Q_mm⁻¹ Q_mo x. Solving for
+them alone is quick whether they are scattered or in blocks.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from unbraid_core.solvers.collapsed.frames import filtered
+
+MOST_DENSE = 1000  # missing values that are solved for directly
+LONG_RUN = 9
+MOST_ROUNDS = 2000
+# What may be left of the error, in squared posterior standard deviations.
+MEAN_ERROR, DRAW_ERROR = 1e-4, 0.3
+
+
+@dataclass(frozen=True)
+class Circulant:
+    """A spectrum and its inverse, (frequencies, channels, channels), on a frame of `size`."""
+
+    spectrum: Tensor
+    precision: Tensor
+    size: int
+
+    @cached_property
+    def lags(self) -> Tensor:
+        """The precision by lag, (channels, channels, size)."""
+        return torch.fft.irfft(self.precision.permute(1, 2, 0), self.size).contiguous()
+
+    @cached_property
+    def root(self) -> Tensor:
+        return torch.linalg.cholesky_ex(self.precision).L
+
+
+@dataclass(frozen=True)
+class Filled:
+    """The frame with its means put in, and `probes`, whose outer products sum to the covariance."""
+
+    frame: Tensor
+    probes: Tensor
+    converged: bool
+
+
+def lag_index(missing: Tensor) -> Tensor:
+    """Where in `Circulant.lags`, flattened, each entry of Q_mm lies."""
+    channels, size = missing.shape
+    rows, times = missing.nonzero().T
+    return (rows[:, None] * channels + rows) * size + (times[:, None] - times) % size
+
+
+def fill(frame: Tensor, prior: Circulant, probes: int, tick: Callable[[], None]) -> Filled:
+    """Fill the NaNs of (channels, time). Few of them get exact probes, many get random ones."""
+    missing = frame.isnan()
+    known, count = frame.nan_to_num(), int(missing.sum())
+    pull = -filtered(prior.precision, known[None])
+    if count <= MOST_DENSE:
+        root, failed = torch.linalg.cholesky_ex(prior.lags.flatten()[lag_index(missing)])
+        known[missing] = torch.cholesky_solve(pull[0][missing][:, None], root)[:, 0]
+        if count <= probes > 1:
+            seeds = torch.eye(count).to(root)
+        else:
+            seeds = torch.randn(count, probes).to(root) / max(probes, 1) ** 0.5
+        spread = frame.new_zeros(seeds.shape[1], *frame.shape, dtype=torch.float32)
+        spread[:, missing] = torch.linalg.solve_triangular(root.mT, seeds, upper=True).T.float()
+        return Filled(known, spread, not failed)
+    tolerances = frame.new_tensor([MEAN_ERROR] + [DRAW_ERROR] * probes)
+    if probes:
+        noise = torch.randn(probes, *frame.shape, dtype=frame.dtype, device=frame.device)
+        pull = torch.cat([pull, filtered(prior.root, noise)])
+    solution, converged = _conjugate_gradients(prior, missing, pull * missing, tolerances, tick)
+    return Filled(known + solution[0], solution[1:].float() / max(probes, 1) ** 0.5, converged)
+
+
+def _conjugate_gradients(
+    prior: Circulant,
+    missing: Tensor,
+    residual: Tensor,
+    tolerances: Tensor,
+    tick: Callable[[], None],
+) -> tuple[Tensor, bool]:
+    precondition = _preconditioner(prior, missing)
+    solution, active = (
+        torch.zeros_like(residual),
+        torch.arange(len(residual), device=residual.device),
+    )
+    direction = precondition(residual)
+    energy = (residual * direction).sum((1, 2))
+    for _ in range(MOST_ROUNDS):
+        tick()
+        if not (going := energy > tolerances[active]).all():
+            active, residual, direction, energy = (
+                part[going] for part in (active, residual, direction, energy)
+            )
+            if not len(active):
+                return solution, True
+        image = filtered(prior.precision, direction).mul_(missing)
+        step = (energy / (direction * image).sum((1, 2)))[:, None, None]
+        solution.index_add_(0, active, step * direction)
+        residual = residual.addcmul_(step, image, value=-1)
+        smoothed = precondition(residual)
+        energy, before = (residual * smoothed).sum((1, 2)), energy
+        direction = smoothed.addcmul_((energy / before)[:, None, None], direction)
+    return solution, False
+
+
+def _preconditioner(prior: Circulant, missing: Tensor) -> Callable[[Tensor], Tensor]:
+    """Nearly Q_mm⁻¹: the prior in a long gap of all channels, a channel's own conditional
+    spectrum in a long gap of some, and the diagonal for scattered values."""
+    pool = torch.nn.functional.max_pool1d
+    inside = 1 - pool((~missing).double(), LONG_RUN, 1, LONG_RUN // 2)
+    long = pool(inside, LONG_RUN, 1, LONG_RUN // 2) > 0
+    everywhere = long.all(0)
+    somewhere = long & ~everywhere
+    own = prior.precision.diagonal(dim1=1, dim2=2).real.T
+    scattered = (missing & ~long) / own.mean(1, keepdim=True)
+    in_all, in_some = bool(everywhere.any()), bool(somewhere.any())
+
+    def precondition(residual: Tensor) -> Tensor:
+        out = residual * scattered
+        if in_all:
+            out.addcmul_(filtered(prior.spectrum, residual * everywhere), everywhere)
+        if in_some:
+            alone = torch.fft.irfft(torch.fft.rfft(residual * somewhere) / own, prior.size)
+            out.addcmul_(alone, somewhere)
+        return out
+
+    return precondition

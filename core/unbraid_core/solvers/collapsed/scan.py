@@ -1,0 +1,143 @@
+"""Where the record has a narrow peak that the model lacks."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from unbraid_core.solvers.collapsed.bands import Bands, Periodogram
+from unbraid_core.solvers.collapsed.model import Model
+from unbraid_core.solvers.collapsed.objective import whiten
+
+WIDEST = 0.25  # a window's width as a share of its frequency
+CONTRAST = 1.4  # how far a peak stands above both its flanks
+RAW_EVIDENCE = 6.0  # nats, for that contrast in the record's own spectrum
+
+
+@dataclass(frozen=True)
+class Peak:
+    """A guess at an oscillator: its frequency, decay rate and mixing column."""
+
+    frequency: float
+    rate: float
+    column: Tensor
+
+
+def scan(
+    periodogram: Periodogram, model: Model, floor: float, threshold: float, most: int, raw: bool
+) -> list[Peak]:
+    """The windows, of any width, where one direction of the whitened spectrum is too strong.
+
+    With `raw`, a peak must show in the record's own spectrum, which a steep slope does not.
+    """
+    edges = np.union1d(periodogram.cells, model.edges(periodogram))
+    bands = periodogram.pool(edges).floored(floor)
+    spectrum = model.spectrum(model.densities(bands)[:, :, 0], bands.centres, bands.floor)[0]
+    whitener = whiten(spectrum).nan_to_num()
+    whitened = _Windows(bands, whitener @ bands.spectra @ whitener.mH)
+    starts, ends = _windows(edges, periodogram.first)
+    means, weights = whitened.mean(starts, ends)
+    ceiling = (
+        1
+        + torch.view_as_real(means - torch.eye(model.channels, device=means.device))
+        .square()
+        .sum((1, 2, 3))
+        .sqrt()
+    )
+    hopeful = (_gain(ceiling, weights) > threshold).cpu().numpy()
+    starts, ends, means, weights = starts[hopeful], ends[hopeful], means[hopeful], weights[hopeful]
+    heights, axes = _strongest(means)
+    gains = _gain(heights.clamp(min=1), weights)
+    middles = (starts + ends) // 2
+    filters = (whitener[middles].mH @ axes[..., None])[..., 0]
+    if raw:
+        ratio = _Windows(bands, bands.spectra).contrast(starts, ends, filters)
+        gains = gains * (_gain(ratio.clamp(min=1).log1p() / math.log(2), weights) > RAW_EVIDENCE)
+    else:
+        ratio = whitened.contrast(starts, ends, axes)
+    peaks = []
+    for index in _apart(starts, ends, (gains * (ratio > CONTRAST)).cpu().numpy(), threshold)[:most]:
+        low, high = edges[starts[index]], edges[ends[index]]
+        variance = float(heights[index] - 1) * (high - low) * periodogram.step / math.pi
+        column = spectrum[middles[index]] @ filters[index] * math.sqrt(1.3 * variance)
+        peaks.append(Peak(*_locate(periodogram, low, high, filters[index]), column))
+    return peaks
+
+
+class _Windows:
+    """Means of a matrix per band over any runs of bands."""
+
+    def __init__(self, bands: Bands, matrices: Tensor) -> None:
+        pad = torch.nn.functional.pad
+        self.weights = pad(bands.weights.cumsum(0), (1, 0))
+        self.sums = pad((matrices * bands.weights[:, None, None]).cumsum(0), (0, 0, 0, 0, 1, 0))
+
+    def mean(self, starts: np.ndarray, ends: np.ndarray) -> tuple[Tensor, Tensor]:
+        weights = self.weights[ends] - self.weights[starts]
+        sums = torch.view_as_real(self.sums[ends] - self.sums[starts])
+        return torch.view_as_complex(sums / weights.clamp(min=1e-9)[:, None, None, None]), weights
+
+    def contrast(self, starts: np.ndarray, ends: np.ndarray, axes: Tensor) -> Tensor:
+        """Each window's power along its axis, over that of its stronger flank."""
+        gap, span, last = (
+            (ends - starts + 1) // 2,
+            np.maximum(ends - starts, 4),
+            len(self.weights) - 1,
+        )
+        left = np.maximum(starts - gap - span, 0), np.maximum(starts - gap, 1)
+        right = np.minimum(ends + gap, last - 1), np.minimum(ends + gap + span, last)
+        inside, below, above = (
+            (axes.conj() * (self.mean(*run)[0] @ axes[..., None])[..., 0]).sum(1).real
+            for run in ((starts, ends), left, right)
+        )
+        return inside / torch.maximum(below, above).clamp(min=1e-30)
+
+
+def _windows(edges: np.ndarray, first: int) -> tuple[np.ndarray, np.ndarray]:
+    count = len(edges) - 1
+    sizes = [(1, 1), (3, 2), *((6 << octave, 3 << octave) for octave in range(6))]
+    runs = [
+        np.arange(0, count - size + 1, stride) + np.array([[0], [size]]) for size, stride in sizes
+    ]
+    starts, ends = np.hstack(runs)
+    narrow = edges[ends] - edges[starts] <= np.maximum(WIDEST * (first + edges[starts]), 3)
+    return starts[narrow], ends[narrow]
+
+
+def _gain(ratio: Tensor, weights: Tensor) -> Tensor:
+    """The log likelihood that is won by raising the power to `ratio` times the model's."""
+    return weights * (ratio - 1 - ratio.log())
+
+
+def _strongest(matrices: Tensor) -> tuple[Tensor, Tensor]:
+    """The largest eigenvalues and their axes, by a few power steps."""
+    rows = torch.arange(len(matrices), device=matrices.device)
+    axes = matrices[rows, :, matrices.diagonal(dim1=1, dim2=2).real.argmax(1)]
+    for _ in range(4):
+        axes = (matrices @ axes[..., None])[..., 0]
+        heights = torch.view_as_real(axes).square().sum((1, 2)).sqrt().clamp(min=1e-30)
+        axes = axes / heights[:, None]
+    return heights, axes
+
+
+def _apart(starts: np.ndarray, ends: np.ndarray, gains: np.ndarray, threshold: float) -> list[int]:
+    """The strongest windows that keep clear of each other."""
+    taken, chosen = np.zeros(ends.max(initial=0) + 1, bool), []
+    for index in np.argsort(-gains)[: np.count_nonzero(gains > threshold)].tolist():
+        start, end = starts[index], ends[index]
+        if not taken[start:end].any():
+            margin = (end - start) // 2 + 2
+            taken[max(start - margin, 0) : end + margin] = True
+            chosen.append(index)
+    return chosen
+
+
+def _locate(periodogram: Periodogram, low: int, high: int, weights: Tensor) -> tuple[float, float]:
+    """The frequency and decay rate that the bins of one window suggest."""
+    bins = periodogram.coefficients[:, low:high]
+    power = (weights.conj().to(bins) @ bins).abs().double().square().cpu().numpy() + 1e-100
+    centre = np.average(np.arange(low, high), weights=power**2)
+    spread = power.sum() ** 2 / (power**2).sum()
+    return float(periodogram.frequency(centre)), float(spread / math.pi * periodogram.step)

@@ -1,0 +1,86 @@
+"""What the record leaves unknown about the fitted parameters, and what follows from that."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from unbraid_core.solvers.collapsed.bands import Bands
+from unbraid_core.solvers.collapsed.kernels import Kernel
+from unbraid_core.solvers.collapsed.model import Model
+from unbraid_core.solvers.collapsed.objective import evaluate
+from unbraid_core.solvers.collapsed.posterior import cross_spectra
+from unbraid_core.solvers.collapsed.scoring import information, moved
+
+DRAWS = 32
+DRAW_WORK = 600_000  # matrix entries over all draws
+SMALL = 0.01  # draws are shrunk by this, and their effect scaled back: a first-order answer
+
+
+@dataclass(frozen=True)
+class Laplace:
+    """The parameters' posterior, as a normal with precision `root @ root.T`."""
+
+    model: Model
+    bands: Bands
+    root: Tensor
+
+    @staticmethod
+    def around(model: Model, bands: Bands, pinned: list[Tensor]) -> "Laplace":
+        """`pinned` are changes of the mixing that cost half a nat each, beside the likelihood."""
+        fisher, mixing = information(model, bands), model.mixing[0]
+        pinned = list(pinned)
+        for index in np.flatnonzero(model.kernels[0] == Kernel.PHASED_OSCILLATOR):
+            # A column's overall phase is a convention.
+            pinned.append(torch.zeros_like(mixing))
+            pinned[-1][:, index] = 1e-3j * mixing[:, index]
+        if pinned:
+            changes = torch.stack(pinned).mT.flatten(1)
+            if changes.is_complex():
+                changes = torch.cat([changes.real, changes.imag], 1)
+            changes = changes / changes.square().sum(1, keepdim=True).clamp(min=1e-30)
+            fisher[: changes.shape[1], : changes.shape[1]] += changes.T @ changes
+        # Every parameter is of order one before the record is seen.
+        fisher.diagonal().mul_(1 + 1e-9).add_(1)
+        return Laplace(model, bands, torch.linalg.cholesky(fisher))
+
+    def pole_deviations(self) -> tuple[np.ndarray, np.ndarray]:
+        """The standard deviations of each component's frequency and decay rate."""
+        variances = torch.cholesky_inverse(self.root).diagonal()
+        deviations = moved(self.model, variances[None])[1][0].sqrt().cpu().numpy()
+        rates, samples = self.model.poles()[1], self.bands.samples
+        # No record knows a pole better than it would without noise.
+        least = np.sqrt((rates + 1 / samples) / samples)
+        return np.maximum(deviations[:, 1], np.sqrt(rates / samples)), np.maximum(
+            deviations[:, 0] * rates, least
+        )
+
+    def source_variances(self, weights: Tensor) -> Tensor:
+        """How far each source's mean moves with the parameters, its free scale aside."""
+        model, bands = self.model, self.bands
+        draws = max(
+            4,
+            min(
+                DRAWS, DRAW_WORK // (bands.spectra[..., 0].numel() * (model.channels + model.count))
+            ),
+        )
+        noise = torch.randn(len(self.root), draws).to(self.root)
+        changes = SMALL * torch.linalg.solve_triangular(self.root.T, noise, upper=True).T
+        mixing, priors, levels = moved(model, torch.cat([torch.zeros_like(changes[:1]), changes]))
+        nearby = replace(
+            model.candidates([0] * (draws + 1)),
+            priors=model.priors + priors,
+            mixing=model.mixing + mixing,
+            noise=model.noise + levels,
+        )
+        at = evaluate(nearby, bands)
+        filters = cross_spectra(nearby, weights, at.densities[:, :, 0]) @ at.inverse
+        shifts = (filters[1:] - filters[0]) / SMALL
+        measured = at.spectra * (bands.widths / math.pi)[:, None, None]
+        own = filters[0] @ measured
+        total = (shifts @ measured * shifts.conj()).sum((1, 3)).real
+        along = (own * shifts.conj()).sum((1, 3)).real.square()
+        size = (own * filters[0].conj()).sum((0, 2)).real.clamp(min=1e-30)
+        return (total - along / size).mean(0).clamp(0, 1)
