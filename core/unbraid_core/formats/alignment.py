@@ -47,7 +47,7 @@ def align(streams: list[Stream], options: RecordOptions, labels: Column | None =
     first, length = _stretch(streams, begins, ends, notices)
     window = _window(options.window, length, rate)
     check_values(len(window) * sum(len(stream.columns) for stream in streams))
-    values = {}
+    values: dict[Column, np.ndarray] = {}
     for stream, begin, scale in zip(streams, begins, scales, strict=True):
         shift = begin - first - window.start
         values |= _place(stream, shift, scale, len(window), labels, notices)
@@ -193,9 +193,8 @@ def _resample(
     after = np.searchsorted(places, grid).clip(1, len(places) - 1)
     back, ahead = grid - places[after - 1], places[after] - grid
     bridged = (back >= 0) & (ahead >= 0) & (back + ahead <= reach)
-    nearest = values[after - (back < ahead)]
     if stepwise:
-        between = nearest
+        between = values[after - (back < ahead)]
     elif np.diff(places).min() < 0.1:
         # A spline through rows this close would turn their noise into spikes.
         between = np.interp(grid, places, values)
@@ -206,4 +205,4 @@ def _resample(
         # keeps a dead channel exactly constant.
         between = make_interp_spline(places, values - values[0])(grid) + values[0]
     close = np.minimum(np.abs(back), np.abs(ahead)) <= 0.5
-    return np.where(bridged, between, np.where(close, nearest, np.nan))
+    return np.where(bridged | close, between, np.nan)

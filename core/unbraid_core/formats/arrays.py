@@ -18,7 +18,7 @@ def read_array(signals: ArrayLike, options: RecordOptions) -> Record:
     if options.dataset is not None:
         raise InvalidRecord("dataset picks an array of a file, and this is no file. Leave it out.")
     if isinstance(signals, np.ma.MaskedArray):
-        signals = signals.astype(np.result_type(signals, np.float32)).filled(np.nan)
+        signals = np.ma.filled(signals.astype(np.result_type(signals, np.float32)), np.nan)
     conditions = options.conditions or {}
     numbers = {name: value for name, value in conditions.items() if not isinstance(value, str)}
     by_name = isinstance(options.labels, str) or len(numbers) < len(conditions)
@@ -52,5 +52,5 @@ def _refuse_other_values(signals: object) -> None:
     for kind, found in ((str, "text"), (bytes, "text"), (bool, "true or false")):
         if kind in kinds:
             raise InvalidRecord(
-                f"signals holds {found}. Send numbers, without quotes, and null for a missing sample."
+                f"signals holds {found}. Send numbers without quotes, and null for a missing one."
             )

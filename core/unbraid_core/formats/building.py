@@ -12,6 +12,7 @@ from unbraid_core.formats.contents import Column, Contents, check_shape, left_ou
 from unbraid_core.formats.roles import assign_roles
 from unbraid_core.formats.selection import channel_names, find
 from unbraid_core.formats.streams import Stream, find_streams
+from unbraid_core.formats.words import is_time
 from unbraid_core.limits import FEWEST_SAMPLES
 from unbraid_core.options import RecordOptions
 from unbraid_core.record import Record, make_record
@@ -22,6 +23,7 @@ WHY_LEFT_OUT = {
     "ramp": "it only goes in equal steps. Name it in columns to use it",
     "time": "a time column is not a channel",
     "counter": "a row counter is not a channel",
+    "setting": "it gives the sample rate",
     "empty": "it holds no values",
 }
 
@@ -48,6 +50,8 @@ def build_record(files: Sequence[Contents], options: RecordOptions) -> Record:
         own = [column for column in dict.fromkeys(used) if column in contents.columns]
         streams += find_streams(contents.columns, own, options.sample_rate)
     aligned = align(streams, options, labels)
+    if aligned.rate is None:
+        _refuse_unread_time(files)
 
     return make_record(
         _stack([aligned.values[column] for column in channels]),
@@ -66,6 +70,15 @@ def _refuse_short(contents: Contents) -> None:
     longest = max((len(column.values) for column in contents.columns), default=0)
     if longest < FEWEST_SAMPLES:
         make_record(np.zeros(longest))
+
+
+def _refuse_unread_time(files: Sequence[Contents]) -> None:
+    for column in (column for contents in files for column in contents.columns):
+        if column.role == "text" and is_time(column.name):
+            raise InvalidRecord(
+                f"The time column {quote(column.name)} is neither numbers nor dates and times. "
+                "Write it as seconds or as 2024-03-09 23:59:30.250, or set sample_rate."
+            )
 
 
 def _one(files: Sequence[Contents], name: str, field: str) -> Column:
@@ -88,7 +101,7 @@ def _channels(
         found = [column for each in options.columns for column in find(files, each, "columns")]
         asked = [column for column in dict.fromkeys(found) if column not in extras]
         channels = [column for column in asked if column.role in ("sensor", "ramp")]
-        remark = ("text", "time", "counter", "empty")
+        remark = ("text", "time", "counter", "setting", "empty")
     for role in remark:
         if names := [c.name or f"column {every.index(c)}" for c in asked if c.role == role]:
             notices.append(left_out(names, WHY_LEFT_OUT[role]))

@@ -41,14 +41,16 @@ def best_clock(columns: list[Column]) -> tuple[Clock, np.datetime64 | None]:
     return best, starts[0] if starts else None
 
 
-def _merit(clock: Clock) -> tuple[bool, bool, bool, bool, float, bool]:
+def _merit(clock: Clock) -> tuple[float, ...]:
     steps = np.diff(clock.times)
     rises, falls = int((steps > 0).sum()), int((steps < 0).sum())
     moves = max(rises, falls)
     is_time = clock.column.role == "time"
     fineness = round(moves / len(steps), 2)
-    known = clock.unit is not None
-    return moves > 2 and is_time, moves > 2, min(rises, falls) < 3, known, fineness, is_time
+    usual = usual_step(clock.times)
+    evenness = round(float(np.mean(np.abs(np.abs(steps[:10_000]) - usual) <= 0.01 * usual)), 1)
+    usable = (moves > 2 and is_time, moves > 2, min(rises, falls) < 3, clock.unit is not None)
+    return (*usable, fineness, evenness)
 
 
 def _clock(column: Column) -> Clock:
@@ -79,13 +81,12 @@ def _epoch(
     first: float, step: float, unit: float | None, name: str
 ) -> tuple[float | None, np.datetime64 | None]:
     """Recognise a count since 1970, or a spreadsheet's day number, by its size."""
-    for each in UNITS if unit is None else [unit]:
+    # A count too large for its stated unit is in a smaller one.
+    for each in UNITS if unit is None or first * unit > UNIX_SECONDS[1] else [unit]:
         # Microseconds since switching on pass through the range too, in far longer steps.
         plausible = unit is not None or step * each <= 1000 or (step * each) % 1800 == 0
         if UNIX_SECONDS[0] < first * each < UNIX_SECONDS[1] and plausible:
-            whole_ticks = unit is None and each == 1 and 1 < step < 60 and first == round(first)
-            if not whole_ticks or words.is_time(name):
-                return each, moment(first * each)
+            return each, moment(first * each)
     if unit == DAY or (unit is None and (0 < step < 2e-5 or "date" in words.words(name))):
         for epoch in EPOCH_DAYS:
             if UNIX_SECONDS[0] < (first - epoch) * DAY < UNIX_SECONDS[1]:
@@ -108,10 +109,10 @@ def settle_unit(clock: Clock, timing: Timing, rate: float | None) -> tuple[float
                 return unit, []
         if whole:
             return 1 / (timing.step * rate), []
-    if not whole or timing.step <= 1.001:
+    if timing.step < 1.5:
         return 1.0, []
     # Nobody logs every 19, 20 or 21 seconds, or every 8,333: those are a computer's ticks.
-    if timing.step > 1000 or timing.notices:
+    if timing.notices or (timing.step > 1000 and round(timing.step) % 300):
         for unit, spelled in UNITS.items():
             if 4.9 <= 1 / (timing.step * unit) <= 510:
                 message = (

@@ -16,7 +16,7 @@ SPARE_COLUMNS = 24
 # An array or sheet that is this many times longer than every other is plainly the record.
 DOMINANCE = 5
 
-Role = Literal["sensor", "time", "counter", "ramp", "text", "empty"]
+Role = Literal["sensor", "time", "counter", "ramp", "setting", "text", "empty"]
 
 
 @dataclass(eq=False)

@@ -6,8 +6,13 @@ import numpy as np
 import polars as pl
 
 from unbraid_core.formats.contents import Column
-from unbraid_core.formats.stamps import has_date, parse_stamps
+from unbraid_core.formats.stamps import has_date, has_time, parse_stamps
 from unbraid_core.result import Notice
+
+QUANTITY = (
+    r"^\s*(?P<number>[-+]?[0-9]+(?:[.,][0-9]+)?(?:[eE][-+]?[0-9]+)?)"
+    r" ?(?P<unit>(?:[^0-9.,].{0,7})?)$"
+)
 
 
 def frame_columns(
@@ -28,8 +33,7 @@ def frame_columns(
         elif series.dtype.is_temporal():
             column = Column(name, _temporal(series))
         else:
-            codes = series.cast(pl.String).rank("dense").cast(pl.Float32) - 1
-            column = Column(name, codes.to_numpy(), role="text")
+            column = _from_text(name, series.cast(pl.String))
         columns.append(column)
     return columns
 
@@ -48,7 +52,7 @@ def _numbers(columns: list[pl.Series]) -> dict[str, np.ndarray]:
 def _times(columns: list[pl.Series], notices: list[Notice]) -> dict[str, np.ndarray]:
     """Parse each column of stamps. A date and a time of day in separate columns become one."""
     examples = {series.name: str(series.drop_nulls().first()).strip() for series in columns}
-    dates = [s for s in columns if has_date(examples[s.name]) and ":" not in examples[s.name]]
+    dates = [s for s in columns if has_date(examples[s.name]) and not has_time(examples[s.name])]
     times = {}
     for series in columns:
         whole = series
@@ -57,6 +61,19 @@ def _times(columns: list[pl.Series], notices: list[Notice]) -> dict[str, np.ndar
         times[series.name], doubts = parse_stamps(whole)
         notices += doubts
     return times
+
+
+def _from_text(name: str, cells: pl.Series) -> Column:
+    """Numbers if each has the same unit after it, as in "1.5 g". Else one code for each word."""
+    if cells.head(100).str.contains(QUANTITY).any():
+        parts = cells.str.extract_groups(QUANTITY).struct.unnest()
+        numbers, units = parts["number"], parts["unit"].drop_nulls().unique()
+        # "1,234 N" could be either of two numbers.
+        unsure = numbers.filter(numbers.str.contains(",")).str.contains(r"^[-+]?[1-9]\d*,\d{3}$")
+        if len(units) == 1 and numbers.count() > 0.9 * cells.count() and unsure.mean() != 1:
+            values = numbers.str.replace(",", ".").cast(pl.Float64)
+            return Column(name, values.to_numpy(), units[0])
+    return Column(name, (cells.rank("dense").cast(pl.Float32) - 1).to_numpy(), role="text")
 
 
 def _temporal(series: pl.Series) -> np.ndarray:

@@ -7,10 +7,15 @@ from unbraid_core.formats.contents import Column, Role
 
 # This many values settle nearly every column, however long it is.
 PROBE = 2000
+# Fewer values than this can count or rise by chance.
+FEWEST_TELLING = 16
+CALENDAR = ((1971, 2100), (1, 12), (1, 31), (0, 24), (0, 59), (0, 61))
 
 
 def assign_roles(columns: list[Column]) -> None:
     """Give a role to each column that its reader left open."""
+    _join_calendar(columns)
+    _apply_rate_column(columns)
     undecided = [column for column in columns if column.role is None]
     for column in undecided:
         column.role = _role(column)
@@ -27,13 +32,51 @@ def assign_roles(columns: list[Column]) -> None:
                 column.role = "sensor"
 
 
+def _join_calendar(columns: list[Column]) -> None:
+    """Year, month, day, hour, minute and perhaps second, in columns of their own, are one time."""
+    parts = []
+    for column, (low, high) in zip(columns, CALENDAR, strict=False):
+        values = column.values
+        if column.role or values.dtype.kind in "Mm" or len(values) != len(columns[0].values):
+            break
+        head = values[:PROBE]
+        whole = len(parts) == 5 or (head == np.rint(head)).all()
+        if not (whole and low <= values.min() and values.max() <= high):
+            break
+        parts.append(values.astype(np.float64))
+    # Times that are distinct to the minute are followed by a sensor, not by seconds.
+    if len(parts) == 6 and np.any(np.diff(parts[2:5]), axis=0).all():
+        parts.pop()
+    if len(parts) < 5:
+        return
+    year, month, day, hour, minute, second = [*parts, 0.0][:6]
+    months = np.asarray(12 * (year - 1970) + month - 1, np.int64).astype("datetime64[M]")
+    seconds = 86400 * (day - 1) + 3600 * hour + 60 * minute + second
+    stamps = months + np.rint(seconds * 1e6).astype("timedelta64[us]")
+    if np.mean(stamps[1:] >= stamps[:-1]) > 0.99:
+        for column in columns[: len(parts)]:
+            column.values = stamps
+
+
+def _apply_rate_column(columns: list[Column]) -> None:
+    """A column such as dt or sample_rate that repeats one value gives the others their rate."""
+    for column in columns:
+        if column.role or column.values.dtype.kind in "Mm" or not words.stated_rate(column.name, 1):
+            continue
+        values = np.unique(_present(column.values))
+        if len(values) == 1 and (rate := words.stated_rate(column.name, float(values[0]))):
+            column.role = "setting"
+            for other in columns:
+                other.rate = other.rate or rate
+
+
 def _role(column: Column) -> Role:
     name, values = column.name, column.values
     if values.dtype.kind in "Mm" or words.is_time(name):
         return "time"
     head = _present(values[:PROBE])
     steps = np.diff(head)
-    whole = len(steps) > 0 and bool((head == np.rint(head)).all())
+    whole = len(head) >= FEWEST_TELLING and bool((head == np.rint(head)).all())
     if words.hints_at_time(name, column.unit):
         is_part = " ".join(words.words(name)) in words.CLOCK_PARTS
         if _rises(values) or (is_part and whole) or _is_steady(steps):
@@ -51,9 +94,10 @@ def _could_be_time(column: Column, leading: bool) -> bool:
     if column.role == "ramp":
         has_other_unit = column.unit or words.BRACKETS.search(column.name)
         return not has_other_unit and not any(word.startswith("freq") for word in name)
-    if column.role != "sensor" or not (name in (["t"], ["ts"]) or (leading and not name)):
+    if column.role != "sensor" or not (words.is_t(column.name) or (leading and not name)):
         return False
-    return _is_steady(np.diff(_present(column.values[:PROBE]))) and _rises(column.values)
+    head = _present(column.values[:PROBE])
+    return (_is_steady(np.diff(head)) or _is_staircase(head)) and _rises(column.values)
 
 
 def _present(values: np.ndarray) -> np.ndarray:
@@ -76,16 +120,23 @@ def _never_turns(values: np.ndarray) -> bool:
 
 def _is_steady(steps: np.ndarray) -> bool:
     """Whether steps are like a clock's that jitters: forwards, and of about one size."""
-    if len(steps) == 0 or np.mean(steps < 0) > 0.02:
+    if len(steps) < FEWEST_TELLING or np.mean(steps < 0) > 0.1:
         return False
     usual = np.median(steps)
     return bool(usual > 0 and np.mean(np.abs(steps - usual) < 0.6 * usual) > 0.8)
 
 
+def _is_staircase(head: np.ndarray) -> bool:
+    """Whether values are like an even clock's that was written with too few digits."""
+    levels, lengths = np.unique(head, return_counts=True)
+    in_order = bool((np.diff(head) >= 0).all())
+    return in_order and _is_even(levels) and bool(np.ptp(lengths[1:-1]) <= 1)
+
+
 def _is_even(head: np.ndarray) -> bool:
     """Whether values go in equal steps, but for rounding and missing rows."""
     steps = np.diff(head)
-    if len(steps) < 2 or not ((steps >= 0).all() or (steps <= 0).all()):
+    if len(steps) < FEWEST_TELLING or not ((steps >= 0).all() or (steps <= 0).all()):
         return False
     usual = np.median(steps)
     line = np.linspace(head[0], head[-1], len(head))

@@ -19,6 +19,14 @@ TIME = (
     r" ?(?:z|[a-z]{2,3}t|utc)? ?(?:(?P<sign>[+-])(?P<zone_hour>\d\d):?(?P<zone_minute>\d\d)?)?"
 )
 STAMP = rf"(?i)^(?:{DATE})?(?:^|$|[t_@-]|[,; \t] *)(?:{TIME})?$"
+# Other spellings, each with the same stamp as STAMP has it.
+RESPELLINGS = {
+    r"^((?:19|20)\d\d)(0[1-9]|1[0-2])([0-3]\d)[T_ -]?"
+    r"([0-2]\d):?([0-5]\d):?([0-5]\d)([.,Z+-].*|$)": r"\1-\2-\3 \4:\5:\6\7",
+    r"^(\d{4}-\d\d-\d\d)[T_ ](\d\d)[.-](\d\d)[.-](\d\d)": r"\1 \2:\3:\4",
+    r"^[A-Za-z]{3} ([A-Za-z]{3}) +(\d\d?) ([\d:.]+)(?: [A-Z]{3,4})? (\d{4})$": r"\2 \1 \4 \3",
+    r"^\d+ days?,? (\d\d?:)": r"\1",
+}
 ISO = re.compile(r"\d{4}-\d\d-\d\d([T ])\d\d:\d\d:\d\d(?:\.\d+)?(Z|[+-]\d\d:?\d\d)?")
 AMBIGUOUS = Notice(
     code="date_ambiguous",
@@ -27,18 +35,34 @@ AMBIGUOUS = Notice(
 )
 
 
+def _match(cell: str) -> re.Match[str] | None:
+    for pattern, usual in RESPELLINGS.items():
+        cell = re.sub(pattern, usual, cell)
+    return re.match(STAMP, cell)
+
+
+def respelled(cells: pl.Series) -> pl.Series:
+    cells = cells.str.strip_chars()
+    for pattern, usual in RESPELLINGS.items():
+        if cells.head(1000).str.contains(pattern).any():
+            cells = cells.str.replace(pattern, re.sub(r"\\(\d)", r"${\1}", usual))
+    return cells
+
+
 def is_stamp(cell: str) -> bool:
-    match = re.match(STAMP, cell)
+    match = _match(cell)
     # Three numbers with spaces between them are three numbers.
-    return bool(match and (match["hour"] or (match["a"] and not _is_numbers(cell))))
+    numbers = re.fullmatch(r"[-\d.]*(?: [-\d.]+)+", cell)
+    return bool(match and (match["hour"] or (match["a"] and not numbers)))
 
 
-def _is_numbers(cell: str) -> bool:
-    return bool(re.fullmatch(r"[\d.]+(?: +[\d.]+)+|\d+(?:\.\d{3})+|[\d ]*[ .][\d.]*-[\d.]*", cell))
+def has_time(cell: str) -> bool:
+    match = _match(cell)
+    return bool(match and match["hour"])
 
 
 def has_date(cell: str) -> bool:
-    match = re.match(STAMP, cell)
+    match = _match(cell)
     return bool(match and match["a"])
 
 
@@ -50,7 +74,7 @@ def parse_stamps(cells: pl.Series) -> tuple[np.ndarray, list[Notice]]:
         parsed = cells.str.to_datetime(layout, time_unit="ns", strict=False, cache=False)
         if parsed.null_count() == cells.null_count():
             return parsed.dt.replace_time_zone(None).to_numpy(), []
-    parts = cells.str.strip_chars().str.extract_groups(STAMP).struct.unnest()
+    parts = respelled(cells).str.extract_groups(STAMP).struct.unnest()
     clock = _time_of_day(parts)
     if parts["a"].null_count() == len(parts):
         return clock, []

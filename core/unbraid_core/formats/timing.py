@@ -39,7 +39,7 @@ class Timing:
 
 
 def fit_timing(times: np.ndarray, noise: float, same: Callable[..., np.ndarray]) -> Timing:
-    """`noise` is the times' floating-point error; `same(a, b)` says which rows hold equal values."""
+    """`noise` is the times' floating-point error. `same(a, b)` says which rows are equal."""
     steps = np.diff(times)
     shortest, longest = float(steps.min()), float(steps.max())
     if shortest > 0 and longest - shortest <= 0.01 * shortest:
@@ -67,7 +67,9 @@ def _in_order(
             repairs.append(f"{untimed:,} rows without a time were left out")
     if (np.diff(times) < 0).sum() > 9 * (np.diff(times) > 0).sum():
         rows, times = rows[::-1], times[::-1]
-    times = _unwrapped(times)
+    times, period = _unwrapped(times)
+    if period in (60, 3600):  # These may also be recordings of that length, one after another.
+        repairs.append(f"the time starts again after {period:g}, and was taken to run on")
     backwards = np.flatnonzero(np.diff(times) < 0)
     if len(backwards):
         order = np.argsort(times, kind="stable")
@@ -75,8 +77,8 @@ def _in_order(
         repairs.append("rows were put in the order of their times")
     twice = np.flatnonzero(np.diff(times) == 0)
     copies = twice[same(rows[twice], rows[twice + 1])]
-    if len(backwards) and _is_restart(len(backwards), len(twice) - len(copies), order):
-        raise BrokenClock(f"it starts again at row {culprit + 1:,} of the numbers")
+    if len(backwards) and _is_restart(len(backwards), len(twice) - len(copies), order, times):
+        raise BrokenClock(f"it goes back at row {culprit + 1:,} of the numbers")
     if len(copies) and len(copies) == len(twice):
         rows, times = np.delete(rows, copies), np.delete(times, copies)
         repairs.append(f"{len(copies):,} rows that were written twice were left out")
@@ -84,24 +86,27 @@ def _in_order(
     return None if np.array_equal(rows, every) else rows, times, notices
 
 
-def _is_restart(falls: int, clashes: int, order: np.ndarray) -> bool:
+def _is_restart(falls: int, clashes: int, order: np.ndarray, times: np.ndarray) -> bool:
     """Whether sorting shuffles separate recordings together, rather than mending the order."""
     seams = np.abs(np.diff(order)) > LONGEST_PACKET
-    interleaved = seams.sum() > 4 * falls + 2 and falls < 0.1 * len(order)
+    interleaved = seams.sum() > 4 * falls + 2
+    if falls > 0.1 * len(order) and seams.any():  # In no order at all: only an even clock will do.
+        steps = np.diff(times)
+        interleaved = np.mean(np.abs(steps / steps.mean() - 1) < 0.25) < 0.9
     return bool(interleaved or (clashes > 0.1 * len(order) and clashes > 4 * falls))
 
 
-def _unwrapped(times: np.ndarray) -> np.ndarray:
+def _unwrapped(times: np.ndarray) -> tuple[np.ndarray, float | None]:
     steps = np.diff(times)
     falls = steps < 0
     if not falls.any() or falls.mean() > 0.3:
-        return times
+        return times, None
     usual = np.median(steps[steps > 0])
     for period in PERIODS:
         turns = falls & (steps + period > 0) & (steps + period < min(10 * usual, 0.3 * period))
         if turns.any():
-            return times + period * np.concatenate([[0], np.cumsum(turns)])
-    return times
+            return times + period * np.concatenate([[0], np.cumsum(turns)]), period
+    return times, None
 
 
 def _packets(times: np.ndarray) -> Timing | None:

@@ -3,6 +3,11 @@
 import re
 from collections.abc import Iterable
 
+
+def _vocabulary(text: str) -> set[str]:
+    return set(text.split())
+
+
 SECONDS_IN = {
     spelling: seconds
     for seconds, spellings in {
@@ -18,33 +23,37 @@ SECONDS_IN = {
 }
 # Units that can only be a clock's when they are a column's whole name, and the calendar's parts.
 CLOCK_PARTS = {word for word in SECONDS_IN if len(word) > 1} - {"min", "hr"} | {"year", "month"}
-TIME_WORDS = set(
-    ["time", "times", "timestamp", "timestamps", "stamp", "datetime", "date", "elapsed", "epoch", "epoc", "utc", "unix", "unixtime", "uptime", "clock", "tick", "ticks", "zeit", "uhrzeit", "zeitstempel", "datum", "temps", "tiempo", "tempo", "tijd", "tid", "czas", "čas", "aika", "hora", "heure", "zaman", "время", "时间", "時間", "時刻", "시간"]
+TIME_WORDS = _vocabulary(
+    "time times timestamp timestamps stamp datetime date elapsed epoch epoc utc unix unixtime "
+    "uptime clock tick ticks zeit uhrzeit zeitstempel datum temps tiempo tempo tijd tid czas čas "
+    "aika hora heure zaman время 时间 時間 時刻 시간"
 )
-QUALIFIERS = set(["absolute", "abs", "relative", "rel", "local", "sample", "system", "device", "gps", "in", "of", "since"])
-COUNTER_WORDS = set(
-    ["index", "idx", "counter", "count", "cnt", "record", "rec", "sample", "samples", "seq", "sequence", "packet", "frame", "row", "line", "scan", "no", "nr", "num", "number", "n", "i", "id", "unnamed", "point", "step"]
+QUALIFIERS = _vocabulary("absolute abs relative rel local sample system device gps in of since")
+COUNTER_WORDS = _vocabulary(
+    "index idx counter count cnt record rec sample samples seq sequence packet frame row line "
+    "scan no nr num number n i id unnamed point step"
 )
-# Numbers in a clock whose maker documents the unit but does not write it.
-KNOWN_CLOCKS = {"sample time fine": 1e-6, "x value": 1.0}
+# LabVIEW's name for its time column, which is in seconds.
+X_VALUE = ["x", "value"]
 
 RATE = (
     r"(?:samp(?:le|les|ling)?|scan|data|output|acquisition|acq|update|frame) ?(?:rate|freq\w*)"
     r"|samples per sec\w*|abtast(?:rate|frequenz)|messrate|f ?s|f ?samp\w*|s ?freq|s ?rate|sps|odr"
+    r"|(?:sampled|acquired) at"
 )
 INTERVAL = (
     r"samp(?:le|ling) ?(?:interval|period)|(?:time|wf|x) ?(?:step|increment|interval|spacing)"
     r"|delta ?[xt]|d ?t|abtastintervall"
 )
-# These mean other things too ("heart rate", "excitation frequency"), so they must stand alone.
-BARE_RATE = r"rate|sr|sampling|freq|frequency"
+# These mean other things too ("heart rate", "trigger interval"), so they must stand alone.
+BARE_RATE = r"rate|sr|sampling"
 BARE_INTERVAL = r"interval|increment|delta|sampl(?:e|ing) time"
 HERTZ_IN = {"hz": 1.0, "khz": 1e3, "sps": 1.0, "ksps": 1e3, "s/s": 1.0, "ks/s": 1e3, "1/s": 1.0}
 BRACKETS = re.compile(r"[(\[]([^()\[\]]*)[)\]]")
 
 
 def words(name: str) -> list[str]:
-    """ "sampleRateHz" and "Sample_rate [Hz]" are both sample, rate, hz."""
+    """Both sampleRateHz and Sample_rate [Hz] give sample, rate, hz."""
     spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", name[:200])
     return re.findall(r"[^\W\d_]+", spaced.casefold())
 
@@ -61,7 +70,7 @@ def time_unit(name: str, unit: str = "") -> float | None:
         return SECONDS_IN[said[0]]
     parts = words(name)
     spelled = [SECONDS_IN[word] for word in parts if word in SECONDS_IN]
-    return spelled[-1] if spelled else KNOWN_CLOCKS.get(" ".join(parts))
+    return spelled[-1] if spelled else 1.0 if parts == X_VALUE else None
 
 
 def is_time(name: str) -> bool:
@@ -78,8 +87,13 @@ def hints_at_time(name: str, unit: str = "") -> bool:
         any(word in TIME_WORDS or word in CLOCK_PARTS or "time" in word for word in parts)
         or any(each in SECONDS_IN for each in stated)
         or (len(parts) == 2 and parts[0] == "t" and parts[1] in SECONDS_IN)
-        or " ".join(parts) in KNOWN_CLOCKS
+        or parts == X_VALUE
     )
+
+
+def is_t(name: str) -> bool:
+    """Whether a name is t or the like, which may as well be a temperature."""
+    return words(leaf(name)) in (["t"], ["ts"], ["tt"], ["tout"])
 
 
 def is_counter(name: str) -> bool:

@@ -23,7 +23,7 @@ def read(path: Path, options: RecordOptions) -> Contents:
     with path.open("rb") as file:
         packed = file.read(2) == b"PK"
     if not packed:
-        variables = _scan("", partial(path.open, "rb"), path.stat().st_size, settings)
+        variables = _scan("", lambda: path.open("rb"), path.stat().st_size, settings)
         return read_variables(variables, settings, options, HINT)
     with zipfile.ZipFile(path) as archive:
         variables = [

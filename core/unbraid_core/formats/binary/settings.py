@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from os.path import commonprefix
+from itertools import takewhile
 from typing import TypeVar
 
 import numpy as np
@@ -73,6 +73,11 @@ class Settings:
         return next(iter(_closest(fitting, name).values()), None)
 
 
+def in_common(path: list[str], other: list[str]) -> int:
+    """How many parts two paths share from their start."""
+    return sum(takewhile(bool, (a == b for a, b in zip(path, other, strict=False))))
+
+
 def _plain(item: object) -> object:
     return item.decode(errors="replace") if isinstance(item, bytes) else item
 
@@ -82,7 +87,7 @@ def _closest(settings: Mapping[str, T], name: str) -> dict[str, T]:
 
     def closeness(key: str) -> tuple[int, bool, int]:
         own, other = (re.split(r"[/_]", each.casefold()) for each in (name, key))
-        return len(commonprefix([own, other])), own[-1] in other, -key.count("/")
+        return in_common(own, other), own[-1] in other, -key.count("/")
 
     best = max(map(closeness, settings), default=None)
     return {key: value for key, value in settings.items() if closeness(key) == best}

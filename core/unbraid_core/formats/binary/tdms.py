@@ -11,6 +11,7 @@ from unbraid_core.formats.binary.settings import Settings
 from unbraid_core.formats.binary.variables import NUMERIC
 from unbraid_core.formats.contents import Column, Contents, check_shape, choose, cut_short
 from unbraid_core.options import RecordOptions
+from unbraid_core.result import Notice
 
 
 def read(path: Path, options: RecordOptions) -> Contents:
@@ -24,7 +25,8 @@ def read(path: Path, options: RecordOptions) -> Contents:
         groups = _groups(file)
         if not groups:
             raise InvalidRecord("No channel holds any numbers (0 samples). Check the logger.")
-        names, notices = list(groups), []
+        names = list(groups)
+        notices: list[Notice] = []
         if options.dataset is not None or not _belong_together(groups, options):
             lengths = {name: max(map(len, channels)) for name, channels in groups.items()}
             name, notices = choose(lengths, "group", options.dataset)

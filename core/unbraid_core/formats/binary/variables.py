@@ -5,13 +5,12 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
-from os.path import commonprefix
 
 import numpy as np
 
 from unbraid_core.errors import InvalidRecord
 from unbraid_core.formats import words
-from unbraid_core.formats.binary.settings import Settings
+from unbraid_core.formats.binary.settings import Settings, in_common
 from unbraid_core.formats.contents import (
     Column,
     Contents,
@@ -126,8 +125,7 @@ def _length(variable: Variable, options: RecordOptions) -> int:
 
 
 def _is_clock(variable: Variable) -> bool:
-    name = words.words(words.leaf(variable.name))
-    hinted = words.hints_at_time(variable.name) or name in (["t"], ["ts"], ["tt"], ["tout"])
+    hinted = words.hints_at_time(variable.name) or words.is_t(variable.name)
     if not variable.is_vector or not hinted or variable.shape[0] < 2:
         return False
     check_values(variable.shape[0])
@@ -140,7 +138,7 @@ def _nearest(clocks: list[Variable], signal: Variable) -> list[Variable]:
     """The clocks in the signal's own group, or in the closest group that has any."""
 
     def shared(clock: Variable) -> int:
-        return len(commonprefix([clock.name.split("/")[:-1], signal.name.split("/")]))
+        return in_common(clock.name.split("/")[:-1], signal.name.split("/"))
 
     return [clock for clock in clocks if shared(clock) == max(map(shared, clocks))]
 

@@ -26,6 +26,7 @@ HEAD_BYTES = 1 << 18
 ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "latin_1"]
 # Without a clock, up to this many blank rows together are layout; more are missing samples.
 SPACER_ROWS = 2
+FUSED = re.compile(r"(\.\d+(?:[eED][-+]\d\d)?)(?=-\d*\.\d+(?![\d.]))")
 
 
 def read(path: Path, options: RecordOptions) -> Contents:
@@ -45,7 +46,7 @@ def read(path: Path, options: RecordOptions) -> Contents:
         or len(re.findall(r"[\x00-\x08\x0e-\x19]", text[:4000])) > len(text[:4000]) / 50
     ):
         raise UnsupportedFormat(f"It is not a format that can be read. Send {SUPPORTED}.")
-    if not whole and ("16" in match.encoding or "32" in match.encoding or _has_lone_cr(text)):
+    if not whole and ("16" in match.encoding or "32" in match.encoding or _needs_rewriting(text)):
         text, whole = path.read_bytes().decode(match.encoding, "replace"), True
     return read_text(text, options) if whole else _table(_lines(text)[:-1], path, options)
 
@@ -54,14 +55,21 @@ def read_text(text: str, options: RecordOptions) -> Contents:
     text = text.lstrip("\ufeff").rstrip("\0\x1a")
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
+    if _has_fused_numbers(text):
+        text = FUSED.sub(r"\1 ", text)
     text = _turned(text, options)
     end = max(HEAD_BYTES, sum(map(len, text.split("\n", 100)[:100])) + 100)
     lines = _lines(text[:end])
     return _table(lines if len(text) <= end else lines[:-1], text.encode(), options)
 
 
-def _has_lone_cr(text: str) -> bool:
-    return text.count("\r") > text.count("\r\n") + 1
+def _needs_rewriting(text: str) -> bool:
+    return text.count("\r") > text.count("\r\n") + 1 or _has_fused_numbers(text)
+
+
+def _has_fused_numbers(text: str) -> bool:
+    """Columns of fixed width leave no blank before a minus sign."""
+    return len(FUSED.findall(text[-4000:])) > 2
 
 
 def _lines(text: str) -> list[str]:
@@ -97,8 +105,10 @@ def _table(lines: list[str], source: Path | bytes, options: RecordOptions) -> Co
     frame = _without_blank_rows(frame, layout, notices)
     stamps = [index for index, kind in enumerate(layout.kinds) if kind == "stamp"]
     columns = frame_columns(frame, layout.names, stamps, notices)
+    _without_infinities(columns, notices)
     above = lines[: layout.start]
-    columns = _unfolded(columns, preamble.stated_length(above))
+    # Under a row of names, the stated length could be the total of several channels.
+    columns = _unfolded(columns, preamble.stated_length(above[-1:] if any(layout.names) else above))
     _describe(columns, above, layout, notices)
     return Contents(columns, notices)
 
@@ -139,13 +149,22 @@ def _without_blank_rows(frame: pl.DataFrame, layout: Layout, notices: list[Notic
     return frame.filter(~blank | gaps)
 
 
+def _without_infinities(columns: list[Column], notices: list[Notice]) -> None:
+    """Loggers write INF for a reading that is out of range."""
+    for column in columns:
+        if column.role is None and (infinite := np.isinf(column.values)).any():
+            column.values = np.where(infinite, np.nan, column.values)
+            message = "Infinite values were taken as missing samples."
+            notices.append(Notice(code="cells_unreadable", message=message))
+
+
 def _unfolded(columns: list[Column], length: int | None) -> list[Column]:
     """Strong-motion files fold one channel into rows, and state how many values it has."""
     filled = [column for column in columns if column.role is None]
     rows = len(columns[0].values)
     if length is None or len(filled) < 2 or not 0 <= rows * len(filled) - length < len(filled):
         return columns
-    if any(column.values.dtype.kind != "f" or words.is_time(column.name) for column in filled):
+    if any(column.values.dtype.kind != "f" for column in filled):
         return columns
     return [Column("", np.stack([column.values for column in filled], axis=1).ravel()[:length])]
 
@@ -161,5 +180,5 @@ def _describe(
         message = f"The preamble states several rates ({stated} Hz), so none of them was used."
         notices.append(Notice(code="sample_rate_unclear", message=message))
     for index, (column, unit) in enumerate(zip(columns, layout.units, strict=False)):
-        column.unit, column.start = unit, start
+        column.unit, column.start = unit or column.unit, start
         column.rate = own_rates.get(index, rates[0] if len(rates) == 1 else None)

@@ -5,8 +5,9 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from unbraid_core.errors import InvalidRecord
 from unbraid_core.formats.contents import quote
-from unbraid_core.formats.stamps import STAMP
+from unbraid_core.formats.stamps import STAMP, respelled
 from unbraid_core.formats.text.dialect import MISSING
 from unbraid_core.formats.text.layout import Layout
 from unbraid_core.limits import MOST_VALUES, check_values
@@ -72,27 +73,28 @@ def _mend(cells: pl.DataFrame, layout: Layout) -> tuple[pl.DataFrame, list[Notic
         if kind == "text":
             continue
         if kind == "stamp":
-            good = column.str.contains(STAMP).fill_null(False)
+            good = respelled(column).str.contains(STAMP).fill_null(False)
         else:
             parsed = _numbers(column, layout.dialect.decimal_comma)
             good = parsed.is_not_null()
             if kind == "missing" and index > 0 and not good.any():
                 continue  # Comments beside some of the rows.
-            frame = frame.with_columns(parsed)
+            frame = frame.with_columns(parsed.set(column.is_not_null() & ~good, np.nan))
         valued.append(good.to_numpy())
         unread.append((column.is_not_null() & ~good).to_numpy())
     notes = _notes(cells, np.array(valued), np.array(unread))
     ragged = _ragged(cells, layout) & ~notes
+    if ragged.mean() > 0.2:
+        raise InvalidRecord(
+            f"From line {layout.start + np.argmax(ragged) + 1:,} on, many rows do not have the "
+            f"{len(layout.kinds)} cells of the first ones. Save one table in each file."
+        )
     notices = _report(cells, layout, notes, np.array(unread) & ~notes, ragged)
     if ragged.any():
         frame = frame.with_columns(
-            pl.when(pl.Series(ragged)).then(np.nan).otherwise(_floats()).name.keep()
+            pl.when(pl.Series(ragged)).then(np.nan).otherwise(pl.col(pl.Float64)).name.keep()
         )
     return frame.filter(~pl.Series(notes)), notices
-
-
-def _floats() -> pl.Expr:
-    return pl.col(pl.Float64)
 
 
 def _numbers(cells: pl.Series, decimal_comma: bool) -> pl.Series:
@@ -100,7 +102,9 @@ def _numbers(cells: pl.Series, decimal_comma: bool) -> pl.Series:
     plain = cells.cast(pl.Float64, strict=False)
     if not decimal_comma and plain.null_count() == cells.null_count():
         return plain
-    text = cells.str.replace_many(["−", "'", "’", "\u00a0", "\u202f"], ["-", "", "", "", ""])
+    text = cells.str.replace_many(
+        {"−": "-", "- ": "-", "+ ": ""} | dict.fromkeys("'’\u00a0\u202f", "")
+    )
     text = text.str.replace(r"(\d)[dD]([-+]?\d+)$", "${1}e${2}")
     digits = text.filter(text.str.contains(r"^[-+]?[\d.,]+(?:[eE][-+]?\d+)?$"))
     for mark, other in (",.", ".,"):

@@ -10,7 +10,7 @@ from unbraid_core.formats.stamps import is_stamp
 # A space stands for any run of blanks. Among equally good separators, the earlier wins.
 SEPARATORS = ("\t", ";", "|", ",", " ")
 NUMBER = re.compile(
-    r"[-+−]?(?:\d+(?:[.,]\d*)?|[.,]\d+|\d{1,3}(?:[.,'’\u00a0\u202f]\d{3})+(?:[.,]\d+)?)"
+    r"(?:[-+−] ?)?(?:\d+(?:[.,]\d*)?|[.,]\d+|\d{1,3}(?:[.,'’\u00a0\u202f]\d{3})+(?:[.,]\d+)?)"
     r"(?:[eEdD][-+−]?\d+)?"
 )
 MISSING = r"(?i)^(?:[-+]?(?:nan|inf|infinity)|#?n/?a|null|none|nat|-+|\?|\.|#[a-z/0]+[!?])?$"
@@ -41,7 +41,7 @@ def split(line: str, separator: str) -> list[str]:
 
 def kind_of(cell: str) -> Kind:
     if NUMBER.fullmatch(cell):
-        return "number"
+        return "stamp" if cell[:14].isdigit() and len(cell) > 13 and is_stamp(cell) else "number"
     if re.match(MISSING, cell):
         return "missing"
     return "stamp" if len(cell) < 80 and is_stamp(cell) else "text"

@@ -5,19 +5,12 @@ from collections import Counter
 from dataclasses import dataclass
 
 from unbraid_core.errors import InvalidRecord
-from unbraid_core.formats import words
 from unbraid_core.formats.text.dialect import Dialect, Kind, find_dialect, kind_of, split
+from unbraid_core.formats.text.headings import COMMENT, find_headings
 
 SAMPLED_LINES = 48
 # Numbers count as the block's start if no heading follows within this many lines.
 LOOK_AHEAD = 6
-HEADING_LINES = 60
-COMMENT = re.compile(r"^\s*(?:[#%!*]+|//|;(?=[^;]*$))\s*")
-UNIT = re.compile(
-    r"[(\[].*[)\]]|[mkμµun]?(?:g|v|m|n|pa|s|a|hz|ε|e|strain)|.{1,4}/.{1,6}|°.?|deg ?\w?|%|-|sec\w*"
-    r"|counts?|volts?|gal|rad|ts|rn",
-    re.IGNORECASE,
-)
 
 
 @dataclass(frozen=True)
@@ -42,7 +35,7 @@ def find_layout(lines: list[str]) -> Layout:
     if _is_numbered_heading(lines, start, sample, dialect.separator):
         start += 1
     sample = [line for line in sample if _is_row(line, dialect.separator, kinds, fewest)]
-    names, units = _headings(lines[max(0, start - HEADING_LINES) : start], dialect, kinds)
+    names, units = find_headings(lines, start, dialect.separator, kinds)
     _refuse_split_decimals(sample, dialect, names)
     width = max(len(kinds), len(names))
     padding = [""] * width
@@ -132,62 +125,6 @@ def _is_numbered_heading(lines: list[str], start: int, sample: list[str], separa
     counts = cells == [str(index) for index in range(len(cells))]
     fractions = any(re.search(r"\d[.,]\d", cell) for cell in split(sample[-1], separator))
     return start == 0 and counts and len(cells) > 1 and fractions
-
-
-def _headings(above: list[str], dialect: Dialect, kinds: list[Kind]) -> tuple[list[str], list[str]]:
-    rows = [_heading_cells(line, dialect.separator, kinds) for line in above if line.strip()]
-    used = [index for index, kind in enumerate(kinds) if kind != "missing"]
-
-    def merit(index: int) -> tuple[bool, bool, float, int]:
-        row = rows[index]
-        cells = [row[i] for i in used if i < len(row) and row[i]]
-        texts = [c for c in cells if kind_of(c) == "text" and not re.search(r"=|: |:$", c)]
-        timed = any(words.is_time(cell) or words.words(cell) == ["x", "value"] for cell in row[:2])
-        fits = len(row) > used[-1] and 2 * len(cells) >= len(used) and 2 * len(texts) >= len(cells)
-        fits |= timed and len(cells) == len(used) and index == len(rows) - 1
-        # A sentence is not a heading, though blanks split it like one.
-        fits &= dialect.separator != " " or timed or (len(row) <= len(kinds) and texts == cells)
-        names = {cell for cell in texts if not UNIT.fullmatch(cell)}
-        near = len(rows) - index <= 4 or len(texts) == len(used) > 2 or timed
-        return fits and near, timed and len(texts) == len(cells), len(names) / len(used), index
-
-    best = max(range(len(rows)), key=merit, default=None)
-    if best is None or not merit(best)[0]:
-        return [], []
-    below = (row for row in rows[best + 1 :] if _is_units(row))
-    names = rows[best]
-    while len(names) > len(kinds) and not names[-1]:
-        names = names[:-1]
-    return names, next(below, [])
-
-
-def _is_units(row: list[str]) -> bool:
-    cells = [cell for cell in row if cell]
-    units = sum(bool(UNIT.fullmatch(cell)) or cell.casefold() in words.SECONDS_IN for cell in cells)
-    return bool(cells) and (2 * units >= len(cells) or row[0].casefold() in words.SECONDS_IN)
-
-
-def _heading_cells(line: str, separator: str, kinds: list[Kind]) -> list[str]:
-    """A heading's cells, lined up with the columns where its spelling differs from the rows'."""
-    width = max(index for index, kind in enumerate(kinds) if kind != "missing") + 1
-    own = split(line, separator)
-    bare = line if own[0] == "#" and len(own) == width else COMMENT.sub("", line)
-    ways = [split(bare, separator)]
-    if separator == " " or len(ways[0]) == 1:
-        with_units = re.findall(r'"[^"]*"|[^\s(\[]+(?: ?[(\[][^)\]]*[)\]])?\S*|\S+', bare)
-        spaced = [[cell.strip('"') for cell in with_units], re.split(r"\s{2,}|\t", bare.strip())]
-        ways = [*spaced, *(split(bare, each) for each in ",;"), *ways]
-    for cells in ways:
-        if len(cells) == width:
-            return cells
-    cells = ways[0] if separator == " " else ways[-1]
-    if len(cells) == width + 1 and bare != line and cells[-1] and not words.is_time(cells[0]):
-        return cells[1:]  # "# Columns: time x y"
-    if len(cells) == width - 1 and kinds[:2] == ["stamp", "stamp"]:
-        return [cells[0], *cells]  # One name for a date and a time.
-    if len(cells) == width - 1 and words.is_time(cells[0]) and '"' in line:
-        return ["", *cells]  # R writes no name over its row numbers.
-    return cells
 
 
 def _refuse_split_decimals(sample: list[str], dialect: Dialect, names: list[str]) -> None:

@@ -1,0 +1,44 @@
+import csv
+import io
+import json
+
+import numpy as np
+import pytest
+
+from benchmarks.files import summary_of
+from unbraid_core.formats import export
+
+MEANS = np.random.default_rng(0).normal(size=(50, 2)).astype(np.float32).T
+
+
+def rows(data):
+    return list(csv.reader(io.StringIO(data.decode())))
+
+
+@pytest.mark.parametrize("sources", [0, 2])
+@pytest.mark.parametrize("posterior", [True, False])
+def test_every_format_holds_the_same_numbers(sources, posterior):
+    summary, means = summary_of(sources, 50), MEANS[:sources]
+    variances = means**2 if posterior else None
+
+    as_json = json.loads(export.to_json(summary, means, variances))
+    as_npz = np.load(io.BytesIO(export.to_npz(summary, means, variances)), allow_pickle=False)
+    header, *table = rows(export.to_csv(summary, means, variances))
+
+    for name in ("means", "length_scales", "mixing", "offsets", "noise_variances"):
+        np.testing.assert_allclose(np.ravel(as_json[name]), as_npz[name].ravel(), rtol=1e-6)
+    np.testing.assert_array_equal(as_npz["means"], means, strict=True)
+    assert as_npz["mixing"].shape == (2, sources)
+    assert ("variances" in as_npz) == (as_json["variances"] is not None) == posterior
+    assert json.loads(as_npz["summary"].item())["sources"] == as_json["sources"]
+    expected = [np.arange(50) / 100, *means, *(variances if posterior else [])]
+    np.testing.assert_array_equal(np.float32(table).T, np.float32(expected))
+    assert header[: 1 + sources] == ["time", "mean_0", "mean_1"][: 1 + sources]
+
+
+@pytest.mark.parametrize("name", ["=1+1", "+a", "-a", "@a", " =a", "\ta"])
+def test_a_name_like_a_formula_stays_text(name):
+    header, *modes = rows(export.modes_csv(summary_of(2, 50, channels=[name, 'a,"b"'])))
+    first = dict(zip(header, modes[0], strict=True))
+    assert (first[f"'{name} shape"], first['a,"b" shape']) == ("1.0", "-0.5")
+    assert [mode[1] for mode in modes] == ["1.0", "2.0"]
