@@ -73,7 +73,7 @@ def _listen(host: str, port: int, config: Settings) -> socket.socket:
         return socket.create_server(address, family=family, backlog=2048)
     except OSError as error:
         raise CannotStart(
-            f"Cannot listen on {host}, port {port}: {error.strerror}. Give another --host or --port."
+            f"Cannot listen on {host}, port {port}: {error.strerror}. Change --host or --port."
         ) from None
 
 

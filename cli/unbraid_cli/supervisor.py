@@ -48,7 +48,7 @@ class Child:
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE if self.relay else None,
             stderr=subprocess.STDOUT if self.relay else None,
-            # Ctrl-C must reach the supervisor alone, or Redis would stop before jobs are handed back.
+            # Ctrl-C must reach the supervisor alone, or Redis would stop before its clients.
             start_new_session=True,
             preexec_fn=die_with_parent,
         )
@@ -59,7 +59,7 @@ class Child:
     def _relay(self, output: IO[bytes]) -> None:
         with output:
             for line in output:
-                log.warning(line.decode(errors="replace").rstrip(), extra={"child": self.name})
+                log.info(line.decode(errors="replace").rstrip(), extra={"child": self.name})
 
     def revive(self) -> None:
         now = time.monotonic()

@@ -1,6 +1,8 @@
 """The API under `unbraid serve`: python -m unbraid_service PARENT_PID SOCKET_FD SPOOL."""
 
 import gc
+import os
+import shutil
 import socket
 import sys
 from pathlib import Path
@@ -14,8 +16,8 @@ from unbraid_store import process, settings
 
 def serve(listener: socket.socket, spool: Path) -> None:
     process.log_as_json()
-    for left_by_a_crash in spool.iterdir():
-        left_by_a_crash.unlink()
+    for left in spool.iterdir():  # by an API that was killed
+        (shutil.rmtree if left.is_dir() else os.unlink)(left)
     context = Context(settings.load(), spool)
 
     class Server(uvicorn.Server):

@@ -31,6 +31,7 @@ def create_app(context: Context) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.context = context
+    app.include_router(jobs.busy)
     for module in (jobs, results, operations, page, reference):
         app.include_router(module.router)
     app.add_middleware(Guard, settings=context.settings)

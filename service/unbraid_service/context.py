@@ -18,9 +18,9 @@ class Context:
         self.spool = spool
         self.jobs = Jobs(settings)
         self.endings = Endings(self.jobs)
-        self.pool = Pool(settings)
+        self.pool = Pool(settings, spool)
 
 
 def of(request: Request) -> tuple[Context, str]:
-    """The context and the caller. Not a FastAPI dependency, which costs as much as a status read."""
+    """The context and the caller. Not a FastAPI dependency, which would slow every read."""
     return request.app.state.context, request.scope.get("owner", "")

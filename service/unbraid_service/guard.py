@@ -1,11 +1,9 @@
 """Who may call: a key's owner or, without keys, anything but another site's web page."""
 
-import contextlib
 import hashlib
 import hmac
-import ipaddress
+import re
 import socket
-from urllib.parse import urlsplit
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -14,6 +12,7 @@ from unbraid_store.settings import Settings
 
 PROBES = frozenset({"/healthz", "/readyz"})
 PAGES = frozenset({"/", "/docs", "/openapi.json"})
+HOST = re.compile(r"((?P<address>(\d+\.){3}\d+|\[[\da-f:.]+\])|(?P<name>[^:]+))(:\d+)?")
 # Who owns the jobs of a service that has no keys.
 KEYLESS_OWNER = "local"
 
@@ -59,10 +58,9 @@ class Guard:
 
     def _check_host(self, host: str) -> None:
         """A hostile page can point its own name at us. It cannot do that with an address."""
-        with contextlib.suppress(ValueError):
-            name = urlsplit(f"//{host}").hostname or ""
-            if name in self._hosts or ipaddress.ip_address(name):
-                return
+        parts = HOST.fullmatch(host.lower())
+        if parts and (parts["address"] or parts["name"] in self._hosts):
+            return
         raise Refusal(
             "forbidden_host",
             f"Without keys, this service does not answer to the name {host[:80]!r}. Call it by "

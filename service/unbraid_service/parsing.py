@@ -2,6 +2,7 @@
 
 import asyncio
 import codecs
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -20,7 +21,7 @@ from unbraid_store.job import Order
 JSON_FIELDS = frozenset(
     {"model", "channels", "columns", "window", "conditions", "metadata", "time_axis"}
 )
-NPY_MAGIC = b"\x93NUMPY"
+PLAIN_NPY = re.compile(rb"\x93NUMPY\x01\x00..\{'descr': '[<>|][fiu]\d',", re.DOTALL)
 
 _ROW: TypeAdapter[Any] = TypeAdapter(Row)
 _ROWS: TypeAdapter[Any] = TypeAdapter(Annotated[list[Row], Field(fail_fast=True)])
@@ -28,7 +29,7 @@ _ROWS: TypeAdapter[Any] = TypeAdapter(Annotated[list[Row], Field(fail_fast=True)
 
 async def order_from(body: Body, pool: Pool) -> Order:
     short = not any(isinstance(text, Path) for text in (body.document, *body.fields.values()))
-    if not short or len(body.files) > 1 or not all(_is_npy(*file) for file in body.files):
+    if not short or len(body.files) > 1 or not all(_is_plain_npy(p) for _, p in body.files):
         return await pool.run(parse, body)
     # A plain .npy is a header and the numbers themselves: it can neither swell nor crash us.
     if any(path.stat().st_size > SMALL_TEXT for _, path in body.files):
@@ -36,9 +37,9 @@ async def order_from(body: Body, pool: Pool) -> Order:
     return parse(body)
 
 
-def _is_npy(name: str, path: Path) -> bool:
+def _is_plain_npy(path: Path) -> bool:
     with path.open("rb") as file:
-        return name.lower().endswith(".npy") and file.read(len(NPY_MAGIC)) == NPY_MAGIC
+        return bool(PLAIN_NPY.match(file.read(64)))
 
 
 def parse(body: Body) -> Order:

@@ -16,6 +16,7 @@ import subprocess
 import sys
 import traceback
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -33,15 +34,15 @@ ADVICE = "Check that the file is not damaged, send a shorter stretch, or use .np
 class Pool:
     """Processes start when first needed."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+    def __init__(self, settings: Settings, spool: Path) -> None:
+        self._settings, self._spool = settings, spool
         self._turns = asyncio.Semaphore(settings.readers)
         self._idle: list[_Member] = []
 
     async def run(self, function: Callable[..., Answer], *args: Any) -> Answer:
         async with self._turns:
             self._idle = [member for member in self._idle if member.process.poll() is None]
-            member = self._idle.pop() if self._idle else _Member(self._settings.reader_memory)
+            member = self._idle.pop() if self._idle else _Member(self._settings, self._spool)
             try:
                 answer, error = await self._call(member, (function, args))
             except BaseException:
@@ -74,16 +75,16 @@ class Pool:
 
 
 class _Member:
-    def __init__(self, memory: int) -> None:
+    def __init__(self, settings: Settings, spool: Path) -> None:
         self.socket, theirs = socket.socketpair()
         self.socket.setblocking(False)
         with theirs:
-            numbers = map(str, (os.getpid(), theirs.fileno(), int(memory)))
-            environment = os.environ | {"OPENBLAS_NUM_THREADS": "1", "UNBRAID_API_KEYS": ""}
+            numbers = map(str, (os.getpid(), theirs.fileno(), int(settings.reader_memory)))
+            own = {"TMPDIR": str(spool), "OPENBLAS_NUM_THREADS": "1", "UNBRAID_API_KEYS": ""}
             self.process = subprocess.Popen(
                 [sys.executable, "-P", "-m", __name__, *numbers],
                 pass_fds=[theirs.fileno()],
-                env=environment,
+                env=os.environ | own,
             )
 
     def end(self) -> None:

@@ -87,7 +87,7 @@ class Job(BaseModel):
 
 class JobPage(BaseModel):
     jobs: list[Job]
-    next: str | None = Field(description="The address of the next page, or null on the last.")
+    next: str | None = Field(description="The cursor of the next page, or null on the last.")
 
 
 class Result(Summary):

@@ -13,7 +13,8 @@ from redis.backoff import ExponentialBackoff
 
 # Raise this when stored data changes shape, and keep reading the versions before it.
 FORMAT = 1
-WAKE_QUEUE = "unbraid:wake"
+# The Celery queue, and its one task.
+WAKE_QUEUE, WAKE_TASK = "unbraid:wake", "unbraid.take_jobs"
 FOR_EVER = -1
 
 _OPTIONS: dict[str, Any] = {"protocol": 2, "socket_timeout": 30, "socket_connect_timeout": 3}
@@ -45,12 +46,14 @@ class Script:
     """
 
     def __init__(self, client: Any, *names: str) -> None:
-        lines = [f"local FORMAT, WAKE_QUEUE = '{FORMAT}', '{WAKE_QUEUE}'"]
-        lines += [f"local CHANNELS = '{channel(client)}:'"]
+        constants = {"FORMAT": FORMAT, "WAKE_QUEUE": WAKE_QUEUE, "WAKE_TASK": WAKE_TASK}
+        constants["CHANNELS"] = channel(client, "")
+        lines = [f"local {name} = '{value}'" for name, value in constants.items()]
         folder = files(__package__) / "lua"
         lines += [(folder / f"{name}.lua").read_text("utf-8") for name in ("common", *names)]
         self._script = client.register_script("\n".join(lines))
 
-    def __call__(self, rest: Sequence[Any] = (), /, **args: Any) -> Any:
+    def __call__(self, rest: Sequence[Any] = (), pipeline: Any = None, /, **args: Any) -> Any:
+        """The script sees `args` by name, and `rest` from ARGV[2] on."""
         given = {name: value for name, value in args.items() if value is not None}
-        return self._script(args=[orjson.dumps(given), *rest])
+        return self._script(args=[orjson.dumps(given), *rest], client=pipeline)

@@ -11,7 +11,7 @@ log = logging.getLogger("unbraid.store")
 
 
 def inspect(url: str) -> None:
-    """Refuse what can never work, and warn of what can lose a job. A Redis that is away may come."""
+    """Refuse what can never work, and warn of what can lose a job. One that is away may come."""
     try:
         with connect(url, retries=0) as client:
             stored, info = client.get(key("format")), client.info()

@@ -17,7 +17,6 @@ from unbraid_store.connection import Script, connect_async, key
 from unbraid_store.errors import JobNotFound, KeyReused, QueueFull, StoreFull, StoreUnavailable
 from unbraid_store.job import EPOCH, JOB_ID, MICROSECOND, Job, Order, Status
 from unbraid_store.settings import Settings
-from unbraid_store.wake import Waker
 
 # An input up to this size goes in with its job, in one write.
 INLINE_BYTES = 256 * 1024
@@ -69,7 +68,6 @@ class Jobs:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.redis = connect_async(settings.url)
-        self._waker = Waker(settings.url)
         self._reserve = Script(self.redis, "admission", "reserve")
         self._submit = Script(self.redis, "admission", "submit")
         self._cancel = Script(self.redis, "cancel")
@@ -83,20 +81,21 @@ class Jobs:
         large = sum(array.nbytes for array in parcel.arrays.values()) > INLINE_BYTES
         # An array that is not contiguous is copied, which takes a while if it is large.
         content = await asyncio.to_thread(parcel.fields) if large else parcel.fields()
-        terms = self._terms(owner, order, once) | {"input_bytes": sum(map(len, content.values()))}
+        terms = self._terms(owner, order, once)
+        terms["input_bytes"] = sum(map(len, content.values()))
         if large:
             reply = await self._reserve(**terms, staging_seconds=parcels.STAGING_SECONDS)
             if reply[0] != b"reserved":
                 return _job_or_refusal(reply)
-            for pipeline in parcels.stage(self.redis, {key("staged", terms["id"]): content}):
+            pipeline = self.redis.pipeline()
+            for _ in parcels.stage(pipeline, {key("staged", terms["id"]): content}):
                 await pipeline.execute()
+            await pipeline.execute()
         periods = {name: str(getattr(self.settings, name)) for name in _PERIODS}
         inline = [] if large else list(itertools.chain(*content.items()))
         reply = await self._submit(
             inline, **terms, fields=order.fields() | periods, input_fields=len(content)
         )
-        if reply[2:] == [1]:
-            self._waker.wake()
         return _job_or_refusal(reply)
 
     def _terms(self, owner: str, order: Order, once: Once | None) -> dict[str, Any]:
@@ -163,9 +162,7 @@ class Jobs:
 
     async def reap(self) -> list[str]:
         """Take back the jobs whose lease ran out, and wake workers if any job waits."""
-        reaped, wanted = await self._reap(lease_seconds=self.settings.lease_seconds)
-        for _ in range(wanted):
-            self._waker.wake()
+        reaped = await self._reap(lease_seconds=self.settings.lease_seconds)
         return [job_id.decode() for job_id in reaped]
 
     async def census(self) -> Census:
@@ -174,7 +171,6 @@ class Jobs:
         return Census(orjson.loads(figures), {name.decode(): int(value) for name, value in pairs})
 
     async def close(self) -> None:
-        self._waker.close()
         await self.redis.aclose()
 
 

@@ -70,10 +70,12 @@ class Leases:
         """Write the result aside, then publish all of it in one step. False if too late."""
         parts = {name: part.fields() for name, part in packing.pack_result(result).items()}
         staged = {key("staged", lease.token, name): fields for name, fields in parts.items()}
-        for pipeline in parcels.stage(self._redis, staged):
+        pipeline = self._redis.pipeline()
+        for _ in parcels.stage(pipeline, staged):
             pipeline.execute()
         sizes = {name: len(fields) for name, fields in parts.items()}
-        return bool(self._succeed([result.summary.model_dump_json()], **lease.proof, parts=sizes))
+        self._succeed([result.summary.model_dump_json()], pipeline, **lease.proof, parts=sizes)
+        return bool(pipeline.execute()[-1])
 
     def fail(self, lease: Lease, code: str, detail: str, retryable: bool = False) -> bool:
         return bool(self._fail(**lease.proof, code=code, detail=detail, retryable=retryable))

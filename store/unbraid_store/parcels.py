@@ -46,23 +46,22 @@ def _batches(names: Mapping[str, Any]) -> Iterator[list[str]]:
     return ([name for name, _ in run] for _, run in runs)
 
 
-def stage(client: Any, parcels: Mapping[str, Fields]) -> Iterator[Any]:
-    """Pipelines that write each hash under its key. The caller executes them in turn."""
-    pipeline = client.pipeline()
+def stage(pipeline: Any, parcels: Mapping[str, Fields]) -> Iterator[None]:
+    """Queue each hash under its key. Execute the pipeline at each pause, and once at the end."""
     for name, fields in parcels.items():
         for place, batch in enumerate(_batches(fields)):
             if place:
-                yield pipeline
+                yield
             pipeline.hset(name, mapping={field: fields[field] for field in batch})
             pipeline.expire(name, STAGING_SECONDS)
-    yield pipeline
 
 
 def fetch(client: Any, name: str) -> Parcel | None:
     """Read a parcel straight into its arrays. None if it is gone, or goes meanwhile."""
     if (stored := client.hget(name, "header")) is None:
         return None
-    header, arrays, targets = orjson.loads(stored), {}, {}
+    header, arrays = orjson.loads(stored), {}
+    targets: dict[str, memoryview] = {}
     for place, (label, dtype, shape, order) in enumerate(header["arrays"]):
         arrays[label] = np.empty(shape, dtype, order)
         targets |= _chunks(place, arrays[label].ravel(order))

@@ -10,7 +10,7 @@ from redis import RedisError
 
 from unbraid_store import process, settings
 from unbraid_store.leases import Leases
-from unbraid_store.wake import celery_app
+from unbraid_worker.broker import celery_app
 
 log = logging.getLogger("unbraid.worker")
 

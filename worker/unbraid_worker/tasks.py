@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 from celery import current_app, shared_task, signals
 
 from unbraid_store import process, settings
+from unbraid_store.connection import WAKE_TASK
 from unbraid_store.leases import Leases
-from unbraid_store.wake import TASK
 
 if TYPE_CHECKING:
     from unbraid_worker.runner import Runner
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 log = logging.getLogger("unbraid.worker")
 
 
-@shared_task(name=TASK)
+@shared_task(name=WAKE_TASK)
 def take_jobs() -> None:
     _runner().drain()
 

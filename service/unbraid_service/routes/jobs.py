@@ -10,6 +10,7 @@ from typing import Annotated, Any
 
 import orjson
 from fastapi import APIRouter, Query, Request, Response
+from fastapi.routing import APIRoute
 from redis import RedisError
 
 from unbraid_core import checks
@@ -31,7 +32,17 @@ LONGEST_KEY = 255
 WAIT = re.compile(r'(?:^|,)\s*wait\s*=\s*"?(\d+(?:\.\d+)?)', re.IGNORECASE | re.ASCII)
 
 
-@router.get(
+class _Bare(APIRoute):
+    """Calls its function with the request alone: FastAPI's own work would add a third to a read."""
+
+    def get_route_handler(self) -> Any:
+        return self.endpoint
+
+
+busy = APIRouter(tags=["Jobs"], route_class=_Bare)
+
+
+@busy.get(
     "/jobs/{id}",
     response_model=schemas.Job,
     responses=openapi.problems(404),
@@ -48,7 +59,7 @@ async def read_job(request: Request) -> Response:
     return Response(job.to_json(), media_type=JSON)
 
 
-@router.post(
+@busy.post(
     "/separate",
     status_code=202,
     response_model=schemas.Job,
@@ -121,7 +132,7 @@ async def list_jobs(
     limit: Annotated[int, Query(ge=1, le=500)] = 50,
     cursor: Annotated[int | None, Query(ge=0, le=2**53, description="From `next`.")] = None,
 ) -> Response:
-    """Your jobs, newest first. Follow `next` until it is null."""
+    """Your jobs, newest first. For more, repeat the request with `next` as `cursor`."""
     app, owner = context.of(request)
     known = ("status", "finished_after", "limit", "cursor")
     if unknown := sorted(set(request.query_params) - set(known)):
@@ -132,7 +143,7 @@ async def list_jobs(
     jobs, cursor = await app.jobs.page(owner, limit, cursor, status, finished_after)
     page = {
         "jobs": [orjson.Fragment(job.to_json()) for job in jobs],
-        "next": cursor and f"/jobs?{request.url.include_query_params(cursor=cursor).query}",
+        "next": cursor and str(cursor),
     }
     return Response(orjson.dumps(page), media_type=JSON)
 

@@ -13,4 +13,5 @@ set_status(id, 'running')
 call('HSET', key('job', id), 'token', args.token, 'started_at', started)
 call('ZADD', key('leases'), whole(now + args.lease_seconds * 1e6), id)
 if call('HINCRBY', key('job', id), 'attempts', 1) == 1 then observe('wait', field(id, 'created_at')) end
+if call('EXISTS', key('turns')) == 1 then wake() end
 return answer(id)

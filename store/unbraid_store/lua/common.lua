@@ -22,10 +22,28 @@ local function tick()
   return moment
 end
 
+-- Send "take the next job", in version 2 of Celery's protocol. Sent from here, it needs no write
+-- of its own to wait for. One that nobody has taken yet is enough: each claim sends the next.
+local function wake()
+  if call('LLEN', WAKE_QUEUE) > 0 then return end
+  local id = tick()
+  call('LPUSH', WAKE_QUEUE, cjson.encode({
+    body = '[[], {}, null]',
+    ['content-type'] = 'application/json',
+    ['content-encoding'] = 'utf-8',
+    headers = {lang = 'py', task = WAKE_TASK, id = id},
+    properties = {
+      correlation_id = id,
+      delivery_tag = id,
+      delivery_info = {exchange = '', routing_key = WAKE_QUEUE},
+    },
+  }))
+end
+
 -- Histograms have a bucket for each power of two.
 local function observe(name, since)
   local seconds = math.max(now - since, 1) / 1e6
-  count(name .. ':' .. whole(math.ceil(math.log(seconds) / math.log(2)) + 0))
+  count(name .. ':' .. whole(math.ceil(math.log(seconds) / math.log(2))))
   call('HINCRBY', key('stats'), name .. '_microseconds', whole(seconds * 1e6))
 end
 
@@ -95,6 +113,7 @@ local function requeue(id)
   set_status(id, 'queued')
   call('HSET', key('job', id), 'progress', 0)
   call('HDEL', key('job', id), 'started_at')
+  wake()
 end
 
 -- An attempt came to nothing: queue the job again, in its old place, or give up.

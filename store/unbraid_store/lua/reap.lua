@@ -1,4 +1,4 @@
--- Take back dead workers' jobs, tidy up, and say how many wake-ups are wanted.
+-- Take back dead workers' jobs, tidy up, and wake a worker if any job waits.
 local function due(name) return call('ZRANGEBYSCORE', key(name), 0, whole(now), 'LIMIT', 0, 500) end
 local lease, reaped = args.lease_seconds * 1e6, {}
 
@@ -23,10 +23,6 @@ else
   end
 end
 
-local wanted = 0
-if call('LLEN', WAKE_QUEUE) == 0 then
-  for _, owner in ipairs(call('ZRANGE', key('turns'), 0, -1)) do
-    wanted = wanted + call('ZCARD', key('list', owner, 'queued'))
-  end
-end
-return {reaped, math.min(wanted, call('PUBSUB', 'NUMSUB', CHANNELS .. 'workers')[2])}
+-- A wake-up is lost with the worker that took it.
+if call('EXISTS', key('turns')) == 1 then wake() end
+return reaped

@@ -32,5 +32,5 @@ call('ZADD', key('list', args.owner, 'all'), created, id)
 set_status(id, 'queued')
 reserve(id, args.result_bytes)
 count('submitted')
--- A wake-up that nobody has taken means that every worker is busy, and will look again.
-return {'accepted', view(id), call('LLEN', WAKE_QUEUE) == 0}
+wake()
+return {'accepted', view(id)}

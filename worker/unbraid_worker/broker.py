@@ -1,23 +1,17 @@
 """The Celery app. Its one message says "take the next job" and carries nothing else."""
 
-import contextlib
 import ssl
-from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import parse_qs, urlsplit
 
 from celery import Celery
-from kombu.exceptions import OperationalError
-from redis import RedisError
 
 from unbraid_store.connection import WAKE_QUEUE
-
-TASK = "unbraid.take_jobs"
 
 
 def celery_app(url: str) -> Celery:
     app = Celery("unbraid", set_as_current=False)
     app.conf.update(
-        # Celery prefers $CELERY_BROKER_URL to broker_url, but not to these two.
+        # Celery prefers another program's $CELERY_BROKER_URL to broker_url, but not to these.
         broker_read_url=_broker(url),
         broker_write_url=_broker(url),
         broker_connection_max_retries=None,
@@ -28,7 +22,6 @@ def celery_app(url: str) -> Celery:
         accept_content=["json"],
         task_default_queue=WAKE_QUEUE,
         task_ignore_result=True,
-        task_publish_retry=False,
         worker_concurrency=1,
         worker_disable_prefetch=True,
         worker_prefetch_multiplier=1,
@@ -50,21 +43,3 @@ def _broker(url: str) -> str:
         return url
     database = parse_qs(parts.query).get("db", ["0"])[0]
     return f"redis+socket://{parts.netloc}{parts.path}?virtual_host={database}"
-
-
-class Waker:
-    """Sends wake-ups from a thread, since Celery's producer blocks."""
-
-    def __init__(self, url: str) -> None:
-        self._app = celery_app(url)
-        self._thread = ThreadPoolExecutor(1, "wake")
-
-    def wake(self) -> None:
-        self._thread.submit(self._send)
-
-    def _send(self) -> None:
-        with contextlib.suppress(OperationalError, RedisError):
-            self._app.send_task(TASK, ignore_result=True)
-
-    def close(self) -> None:
-        self._thread.shutdown(wait=False, cancel_futures=True)
