@@ -1,6 +1,10 @@
 """What each method assumes, needs and takes. Read without torch."""
 
+from functools import partial
+
 from pydantic import BaseModel
+
+from unbraid_core.limits import FEWEST_SAMPLES
 
 
 class MethodInfo(BaseModel):
@@ -15,11 +19,22 @@ class MethodInfo(BaseModel):
     takes_gaps: bool = False
     more_sources_than_channels: bool = False
     has_variances: bool = False
+    fewest_samples: int = FEWEST_SAMPLES
 
 
 # Every method takes these; `options` lists what it takes besides.
 COMMON_OPTIONS = ("method", "sources", "seed", "from_job")
 FAMILY = ("half-avae", "half-vae", "gp-avae")
+
+_network = partial(MethodInfo, options=("depth", "steps", "restarts"), fewest_samples=500)
+_channelwise = partial(_network, options=("steps", "restarts"))
+_LINEAR = "The sources and their mixing, up to order and sign."
+_SIGNED = "Each source with its waveform, not only its magnitude, up to order and sign."
+_SCALES = "An invertible mixing of sources whose scales change, each in its own way, with a label."
+_STEADY = "Sources whose scales change in step, or not at all, stay mixed."
+_SPARSE = "An invertible mixing of sources that follow their past, with heavy-tailed steps."
+_GAUSSIAN = "Gaussian sources of one spectrum, and samples out of time order, stay mixed."
+_BENT = "A linear mixing of non-Gaussian sources, then a monotone distortion in each channel."
 
 _METHODS = (
     MethodInfo(
@@ -62,11 +77,144 @@ _METHODS = (
         has_variances=True,
     ),
     MethodInfo(
+        name="fastica",
+        summary="Linear ICA by a fixed-point iteration.",
+        assumes="A linear mixing of independent sources, at most one of them Gaussian.",
+        recovers=_LINEAR,
+        fails="Gaussian sources stay mixed.",
+    ),
+    MethodInfo(
+        name="sobi",
+        summary="Linear separation from lagged covariances.",
+        assumes="A linear mixing of sources that differ in their spectra, in time order.",
+        recovers=_LINEAR,
+        fails="Sources with the same spectrum stay mixed.",
+    ),
+    MethodInfo(
+        name="nonstationary",
+        summary="Linear separation from the covariances of segments.",
+        assumes="A linear mixing of sources whose variances change with a label.",
+        recovers=_LINEAR,
+        fails=_STEADY,
+        uses_labels=True,
+        fewest_samples=64,
+    ),
+    _network(
+        name="likelihood",
+        summary="Maximum likelihood through an invertible network.",
+        assumes=f"{_SCALES} Without labels, sources that follow their past will also do.",
+        recovers=_SIGNED,
+        fails=_STEADY,
+        uses_labels=True,
+    ),
+    _network(
+        name="tcl",
+        summary="Time-contrastive learning: tell each sample's segment.",
+        assumes=_SCALES,
+        recovers=_SIGNED,
+        fails=_STEADY,
+        uses_labels=True,
+    ),
+    _network(
+        name="pcl",
+        summary="Permutation-contrastive learning: tell true pairs of times from false.",
+        assumes=_SPARSE,
+        recovers=_SIGNED,
+        fails=_GAUSSIAN,
+    ),
+    _network(
+        name="gcl",
+        summary="Generalised contrastive learning: tell a sample's own label from another.",
+        assumes=_SCALES,
+        recovers=_SIGNED,
+        fails=_STEADY,
+        uses_labels=True,
+    ),
+    _network(
+        name="iia",
+        summary="Independent innovation analysis of a nonlinear autoregression.",
+        assumes="Each time follows from the last and from innovations whose scales change.",
+        recovers="The innovations with their waveforms, up to order and sign.",
+        fails="Innovations of steady scale, or a memory of more than one sample, stay mixed.",
+        uses_labels=True,
+    ),
+    _network(
+        name="ice-beem",
+        summary="A conditional energy model, fitted by contrast with a flow's draws.",
+        assumes=_SCALES,
+        recovers=_SIGNED,
+        fails=_STEADY,
+        uses_labels=True,
+    ),
+    _network(
+        name="ivae",
+        summary="The identifiable VAE: a prior for each label.",
+        assumes=f"{_SCALES} Little noise.",
+        recovers=f"{_SIGNED} With variances.",
+        fails=_STEADY,
+        uses_labels=True,
+        has_variances=True,
+    ),
+    _network(
+        name="slow-vae",
+        summary="A VAE of consecutive pairs, whose steps are sparse.",
+        assumes=f"{_SPARSE} Little noise.",
+        recovers=f"{_SIGNED} With variances.",
+        fails=_GAUSSIAN,
+        has_variances=True,
+    ),
+    _network(
+        name="hm-nica",
+        summary="Maximum likelihood with a hidden Markov chain in place of labels.",
+        assumes="An invertible mixing of Gaussian sources, whose means and scales a chain sets.",
+        recovers=_SIGNED,
+        fails="States that last under 32 samples, or are too few or too alike, leave them mixed.",
+    ),
+    _network(
+        name="snica",
+        summary="Structured nonlinear ICA: switching linear dynamics, seen through noise.",
+        assumes="Sources that each switch between two dynamics, in more channels than sources.",
+        recovers="Each source, up to order, sign and a mild monotone bend, with variances.",
+        fails="Sources that never switch and share a spectrum stay mixed.",
+        has_variances=True,
+    ),
+    _channelwise(
+        name="post-nonlinear",
+        summary="Maximum likelihood for a linear mixing seen through distorting sensors.",
+        assumes=_BENT,
+        recovers=_SIGNED,
+        fails="Gaussian sources, or a distortion before the mixing, stay mixed.",
+    ),
+    _channelwise(
+        name="adversarial",
+        summary="Independence, as judged by a critic, with the encoder of post-nonlinear.",
+        assumes=_BENT,
+        recovers=_SIGNED,
+        fails="Gaussian sources stay mixed, and beyond about six sources the critic misses much.",
+    ),
+    MethodInfo(
         name="pca",
         summary="Principal components. A control: not identifiable.",
         assumes="Nothing.",
         recovers="Uncorrelated mixtures of the sources.",
         fails="Always leaves a rotation undetermined.",
+        identifiable=False,
+    ),
+    _network(
+        name="vae",
+        summary="The plain variational autoencoder. A control: not identifiable.",
+        assumes="Nothing.",
+        recovers="A code from which the channels can be rebuilt, with variances.",
+        fails="Any rotation of the code fits as well.",
+        identifiable=False,
+        has_variances=True,
+    ),
+    _channelwise(
+        name="darmois",
+        summary="Conditional distribution functions. A control: not identifiable.",
+        assumes="Nothing.",
+        recovers="Independent, uniform outputs that are not the sources.",
+        fails="One output is always a function of the first channel alone.",
         identifiable=False,
     ),
 )

@@ -6,7 +6,7 @@ import numpy as np
 
 from unbraid_core.catalogue import METHODS
 from unbraid_core.errors import InvalidSpec, TooLarge
-from unbraid_core.limits import MOST_VALUES, most_sources
+from unbraid_core.limits import MOST_SOURCES, MOST_VALUES, most_sources
 from unbraid_core.record import Record, varies
 from unbraid_core.result import FittedModel
 from unbraid_core.spec import Spec
@@ -14,6 +14,8 @@ from unbraid_core.spec import Spec
 Keep = Literal["all", "summary"]
 # A band must hold this many of the record's Fourier frequencies.
 FEWEST_FREQUENCIES = 8
+# A scale cannot be judged from fewer samples of a label.
+FEWEST_PER_LABEL = 4
 
 
 def check(record: Record, spec: Spec, keep: Keep = "all", model: FittedModel | None = None) -> None:
@@ -26,6 +28,8 @@ def check(record: Record, spec: Spec, keep: Keep = "all", model: FittedModel | N
     _check_size(record, spec, keep)
     _check_band(record, spec)
     _check_method(record, spec)
+    if model is None:
+        _check_learnable(record, spec)
 
 
 def _check_size(record: Record, spec: Spec, keep: Keep) -> None:
@@ -69,6 +73,35 @@ def _check_method(record: Record, spec: Spec) -> None:
         raise InvalidSpec(
             f"The record has missing samples, which {spec.method} cannot take. "
             "Use half-avae, which fills them, or send a stretch without gaps."
+        )
+
+
+def _check_learnable(record: Record, spec: Spec) -> None:
+    """What a fit needs, and applying a fitted model does not."""
+    method = METHODS[spec.method]
+    if record.samples < method.fewest_samples:
+        raise InvalidSpec(
+            f"{spec.method} needs at least {method.fewest_samples} samples and the record has "
+            f"{record.samples}. Send a longer stretch, or use half-avae or fastica."
+        )
+    if not method.uses_labels or record.labels is None:
+        return
+    _, sizes = np.unique(record.labels, return_counts=True)
+    segments = np.count_nonzero(sizes >= FEWEST_PER_LABEL)
+    if 2 * sizes[sizes < FEWEST_PER_LABEL].sum() > record.samples:
+        raise InvalidSpec(
+            f"labels has {len(sizes):,} distinct values in {record.samples:,} samples, and "
+            f"{spec.method} needs each to be shared by {FEWEST_PER_LABEL} or more. Round them into "
+            "classes, leave them out for equal segments, or use pcl or fastica, which need none."
+        )
+    sources = spec.sources
+    if sources == "auto":
+        sources = min(MOST_SOURCES, sum(map(varies, record.signals)))
+    if segments < (needed := 2 if spec.method == "nonstationary" else sources + 1):
+        other = "nonstationary, which needs 2" if segments > 1 else "fastica, which needs none"
+        raise InvalidSpec(
+            f"{spec.method} needs {needed} segments (distinct labels) for {sources} sources, and "
+            f"labels has {segments}. Leave labels out for equal segments, or use {other}."
         )
 
 

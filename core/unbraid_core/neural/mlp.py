@@ -34,3 +34,19 @@ class MLP(nn.Module):
             values = self.activation(values) if layer else values.expand(len(weight), -1, -1)
             values = torch.baddbmm(bias, weight, values)
         return values
+
+
+class PerSource(nn.Module):
+    """A small network of absolute-value units for each source, summed over the sources.
+
+    (restarts, sources, inputs, samples) -> (restarts, samples). It starts as the zero function.
+    """
+
+    def __init__(self, restarts: int, sources: int, inputs: int, units: int) -> None:
+        super().__init__()
+        self.into = nn.Parameter(torch.randn(restarts, sources, units, inputs) / inputs**0.5)
+        self.biases = nn.Parameter(torch.randn(restarts, sources, units, 1))
+        self.out = nn.Parameter(torch.zeros(restarts, 1, sources * units))
+
+    def forward(self, values: Tensor) -> Tensor:
+        return (self.out @ (self.into @ values + self.biases).abs().flatten(1, 2))[:, 0]

@@ -1,4 +1,4 @@
-"""The one training loop: Adam on all restarts at once, replayed as a CUDA graph on a GPU."""
+"""The one training loop: all restarts at once, replayed as a CUDA graph on a GPU."""
 
 import math
 import time
@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from unbraid_core.neural.optimisers import Adam, Natural
 from unbraid_core.progress import Progress
 
 Objective = Callable[[Tensor], Tensor]
@@ -24,16 +25,21 @@ REPORT_SECONDS = 0.1
 # Steps before capture, so that libraries make their handles and plans outside the graph.
 EAGER_STEPS = 2
 # Replays between waits for the GPU: the queue would otherwise run far ahead of a cancel.
-QUEUED_STEPS = 64
+QUEUED_STEPS = 32
 
 
 @dataclass(frozen=True)
 class Group:
-    """Parameters that share a peak learning rate. An `opposed` group climbs the loss."""
+    """Parameters that share a peak learning rate. An `opposed` group climbs the loss.
+
+    With `scores`, the group takes natural-gradient steps in place of Adam's. It gives each
+    sample's part of the last gradient, (restarts, values in the group, samples).
+    """
 
     parameters: Iterable[Tensor]
     rate: float
     opposed: bool = False
+    scores: Callable[[], Tensor] | None = None
 
 
 def train(
@@ -47,22 +53,28 @@ def train(
 
     Returns each restart's mean loss over the last tenth of the steps.
     """
-    adam = _Adam(groups, steps, betas)
-    total = adam.values.new_zeros(0)
+    optimisers = _optimisers(groups, betas)
+    parameters = [parameter for optimiser in optimisers for parameter in optimiser.parameters]
+    schedule = _schedule(steps, betas).to(parameters[0])
+    count, total = schedule.new_zeros(1, dtype=torch.long), schedule.new_zeros(0)
 
     def step() -> None:
         nonlocal total
-        done, counted = adam.advance()
+        done, counted, pace, unbiased_pace = schedule.index_select(0, count)[0].unbind()
+        count.add_(1)
         with torch.enable_grad():
             losses = objective(done)
-            adam.descend(losses.sum())
+            gradients = iter(torch.autograd.grad(losses.sum(), parameters, materialize_grads=True))
+        for optimiser in optimisers:
+            own = [next(gradients) for _ in optimiser.parameters]
+            optimiser.step(own, unbiased_pace if isinstance(optimiser, Adam) else pace)
         if not len(total):
             total = torch.zeros_like(losses)
-        total.add_(losses.detach().nan_to_num(1e30, 1e30, 1e30) * counted)
+        total.addcmul_(losses.detach().nan_to_num(1e30, 1e30, 1e30), counted)
 
     reported = time.monotonic()
-    with _on(adam.values.device):
-        for taken in _repeat(step, steps, adam.values.is_cuda):
+    with _on(schedule.device):
+        for taken in _repeat(step, steps, schedule.is_cuda):
             if time.monotonic() - reported > REPORT_SECONDS:
                 progress(taken / steps)
                 reported = time.monotonic()
@@ -70,48 +82,25 @@ def train(
     return total
 
 
-class _Adam:
-    """Adam on one flat vector that the parameters are views of, so that a step is a few kernels."""
-
-    def __init__(self, groups: Sequence[Group], steps: int, betas: tuple[float, float]) -> None:
-        rated = [
-            (parameter, -group.rate if group.opposed else group.rate)
-            for group in groups
-            for parameter in group.parameters
-        ]
-        self.parameters = [parameter for parameter, _ in rated]
-        self.values = torch.cat([parameter.detach().flatten() for parameter in self.parameters])
-        self.rates = torch.cat([p.new_full((p.numel(),), rate) for p, rate in rated])
-        views = self.values.split([parameter.numel() for parameter in self.parameters])
-        for parameter, view in zip(self.parameters, views, strict=True):
-            parameter.data = view.view_as(parameter)
-        self.mean, self.square = torch.zeros_like(self.values), torch.zeros_like(self.values)
-        self.betas = betas
-        self.schedule = _schedule(steps, betas).to(self.values)
-        self.taken = torch.zeros(1, dtype=torch.long, device=self.values.device)
-
-    def advance(self) -> tuple[Tensor, Tensor]:
-        """Begin a step: the share done, and this step's weight in the final loss."""
-        done, counted, self.pace = self.schedule.index_select(0, self.taken)[0]
-        self.taken += 1
-        return done, counted
-
-    def descend(self, loss: Tensor) -> None:
-        parts = torch.autograd.grad(loss, self.parameters, materialize_grads=True)
-        # A restart that overflows on one batch skips it.
-        gradient = torch.cat([part.flatten() for part in parts]).nan_to_num_(0, 0, 0)
-        self.mean.lerp_(gradient, 1 - self.betas[0])
-        self.square.lerp_(gradient.square_().clamp_(1e-16, 1e30), 1 - self.betas[1])
-        self.values.addcmul_(self.mean * self.square.rsqrt(), self.rates * self.pace, value=-1)
+def _optimisers(groups: Sequence[Group], betas: tuple[float, float]) -> list[Adam | Natural]:
+    optimisers: list[Adam | Natural] = []
+    rated = []
+    for group in groups:
+        if group.scores is None:
+            rate = -group.rate if group.opposed else group.rate
+            rated += [(parameter, rate) for parameter in group.parameters]
+        else:
+            optimisers.append(Natural(list(group.parameters), group.rate, group.scores))
+    return [*optimisers, Adam(rated, betas)] if rated else optimisers
 
 
 def _schedule(steps: int, betas: tuple[float, float]) -> Tensor:
-    """A row per step: the share done, its weight in the final loss, the factor on the rates."""
+    """A row per step: share done, weight in the final loss, factor on the rates, and Adam's."""
     count = torch.arange(1, steps + 1, dtype=torch.float64)
     done, last = (count - 1) / steps, max(1, steps // 10)
     pace = (count / min(WARM_UP, last)).clamp(max=1) * (1 + torch.cos(math.pi * done)) / 2
     unbiased = (1 - betas[1] ** count).sqrt() / (1 - betas[0] ** count)
-    return torch.stack([done, (count > steps - last).double() / last, pace * unbiased], 1)
+    return torch.stack([done, (count > steps - last).double() / last, pace, pace * unbiased], 1)
 
 
 def _repeat(step: Callable[[], None], steps: int, captured: bool) -> Iterator[int]:

@@ -1,0 +1,43 @@
+"""The frame round a method whose network is not the invertible one."""
+
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor, nn
+
+from unbraid_core.methods.nonlinear import FITTING
+from unbraid_core.neural import Group, keep, ranking, train
+from unbraid_core.neural.samplers import Sampler
+from unbraid_core.progress import stage
+from unbraid_core.task import Task
+
+JUDGED_BATCHES = 8
+
+
+def rows_of(signals: Tensor, size: int) -> Callable[[], Tensor]:
+    """Draws (channels, size) minibatches."""
+    sampler = Sampler(signals)
+    return lambda: sampler(size).signals[0, :, 0]
+
+
+def fit_best(
+    task: Task,
+    model: nn.Module,
+    draw: Callable[[], Tensor],
+    steps: int,
+    rate: float | Sequence[Group],
+    betas: tuple[float, float] = (0.9, 0.99),
+) -> float:
+    """Train `model(minibatch, share done)`, keep its best restart, and give that one's loss."""
+    groups = [Group(model.parameters(), rate)] if isinstance(rate, float) else rate
+    progress = stage(task.progress, 0, FITTING)
+    train(lambda done: model(draw(), done), groups, task.spec.steps or steps, progress, betas)
+    with torch.no_grad():
+        done, losses = task.signals.new_ones(()), []
+        for _ in range(JUDGED_BATCHES):
+            losses.append(model(draw(), done))
+            progress(1)
+        mean = torch.stack(losses).mean(0)
+    best = ranking(mean)[:1]
+    keep(model, best)
+    return float(mean[best])

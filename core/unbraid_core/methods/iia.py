@@ -1,0 +1,63 @@
+"""Independent innovation analysis (Morioka, Hälvä and Hyvärinen 2021).
+
+Time-contrastive learning on the innovations z = g(x(t), x(t-1)).
+"""
+
+import torch
+from torch import Tensor
+
+from unbraid_core.methods.likelihood import contrast
+from unbraid_core.methods.nonlinear import Fit, Problem, through_network
+from unbraid_core.methods.tcl import SegmentLogits, cross_entropy
+from unbraid_core.neural import MLP, Group
+from unbraid_core.neural.invertible import Invertible
+from unbraid_core.neural.priors import Prior
+from unbraid_core.neural.samplers import Batch
+from unbraid_core.task import Separation, Task
+
+RUNGS = ((6, 1200), (10, 1200))
+SHIFT_RATE = 0.02
+
+
+class Innovations(Invertible):
+    """Invertible in x(t), with every layer's biases shifted by a free network of x(t-1)."""
+
+    def __init__(self, restarts: int, width: int, depth: int) -> None:
+        super().__init__(restarts, width, depth)
+        self.shifts = MLP(restarts, [width, 32, 32, depth * width], last_gain=0)
+        self.cost += 64
+
+    @staticmethod
+    def inputs(signals: Tensor) -> Tensor:
+        """Each time, over the one before it. The first stands in for its own past."""
+        return torch.cat([signals, torch.cat([signals[:, :1], signals[:, :-1]], 1)])
+
+    def run(
+        self, values: Tensor, volume: bool, shifts: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        now, past = values.chunk(2, 1)
+        shifts = self.shifts(past.flatten(2)).unflatten(1, (self.depth, self.width))
+        return super().run(now, volume, shifts.transpose(0, 1))
+
+    def groups(self, rate: float) -> list[Group]:
+        return [*super().groups(rate), Group(self.shifts.parameters(), rate * SHIFT_RATE)]
+
+
+class Classifier(SegmentLogits):
+    def __init__(self, network: Invertible, prior: Prior) -> None:
+        super().__init__(network, prior)
+        # The past also tells the segment, and must not do so through z.
+        widths = [network.width, 16, prior.table.shape[2]]
+        self.from_past = MLP(network.restarts, widths, last_gain=0)
+
+    def forward(self, batch: Batch) -> Tensor:
+        logits = self.logits(self.network(batch.signals)[:, :, 0])
+        past = batch.signals[:, self.network.width :, 0]
+        return cross_entropy(logits + self.from_past(past), batch)
+
+
+def iia(task: Task, warm: bool = True) -> Separation:
+    def fit(problem: Problem) -> Fit:
+        return contrast(problem, Classifier, problem.sampler(labelled=True), warm, RUNGS)
+
+    return through_network(task, fit, Innovations)

@@ -1,0 +1,165 @@
+"""What the nonlinear methods share: applying a network, and the frame round an invertible one."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from unbraid_core.devices import blocks
+from unbraid_core.methods.linear import count_sources, whitening_of
+from unbraid_core.neural import arrays_of, load
+from unbraid_core.neural.invertible import Invertible
+from unbraid_core.neural.samplers import Sampler, segments_of
+from unbraid_core.neural.search import RUNGS, M, Model, Stage, search
+from unbraid_core.progress import Progress, stage
+from unbraid_core.result import Notice
+from unbraid_core.task import Found, Separation, Task
+
+FITTING = 0.95  # the share of a job that is fitting
+STARTS_DISAGREE = Notice(
+    code="starts_disagree",
+    message="No two starts ended at the same sources, so these may still be mixed. Check that "
+    "the record has what the method assumes, or raise depth, steps or restarts.",
+)
+
+
+@torch.no_grad()
+def in_blocks(
+    function: Callable[[Tensor], Tensor], signals: Tensor, cost: int, progress: Progress
+) -> Tensor:
+    """Apply a function of columns to a long record. It holds `cost` values for each column."""
+    outputs = signals
+    for block in blocks(signals.shape[1], cost, signals.device):
+        progress(block.start / signals.shape[1])
+        part = function(signals[:, block])
+        if not block.start:
+            outputs = part.new_empty(*part.shape[:-1], signals.shape[1])
+        outputs[..., block] = part
+    return outputs
+
+
+def applying(task: Task) -> Progress:
+    """The progress of the last part of a job, in which the fit is applied."""
+    return stage(task.progress, FITTING if task.fitted is None else 0, 1)
+
+
+def standardised(
+    means: Tensor, variances: Tensor | None, parameters: Mapping[str, np.ndarray]
+) -> Separation:
+    """Scale a network's outputs, in place, to unit variance on the record that it was fitted to."""
+    parameters = dict(parameters)
+    if "outputs.centres" not in parameters:
+        parameters["outputs.centres"] = means.mean(1, keepdim=True).numpy(force=True)
+        parameters["outputs.scales"] = means.std(1, keepdim=True).clamp(min=1e-12).numpy(force=True)
+    scales = means.new_tensor(parameters["outputs.scales"])
+    means.sub_(means.new_tensor(parameters["outputs.centres"])).div_(scales)
+    variances = None if variances is None else variances.div_(scales**2)
+    return Separation([Found()] * len(means), parameters, means, variances)
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A record made ready for an invertible network, which has `width` outputs."""
+
+    task: Task
+    signals: Tensor  # whitened
+    width: int
+    sources: int
+    network: type[Invertible]
+
+    def sampler(self, *, labelled: bool, run: int = 1) -> Sampler:
+        segments = segments_of(self.signals, self.task.labels) if labelled else None
+        return Sampler(self.signals, segments, run)
+
+    def search(
+        self,
+        build: Callable[[Invertible], M],
+        sampler: Sampler,
+        rungs: tuple[tuple[int, int], ...] = RUNGS,
+    ) -> tuple[M, bool]:
+        """The best model that `build` makes of a new network, and whether it was found twice."""
+        return search(
+            lambda restarts, depth: build(self.network(restarts, self.width, depth)),
+            sampler,
+            self.task.spec,
+            self.sources,
+            self.progress(0, 0.75),
+            rungs,
+        )
+
+    def train(self, model: Model, sampler: Sampler, how: Stage, start: float, end: float) -> Tensor:
+        model.to(self.signals.device)
+        return how.run(model, sampler, self.task.spec, self.progress(start, end))
+
+    def progress(self, start: float, end: float) -> Progress:
+        return stage(self.task.progress, start * FITTING, end * FITTING)
+
+
+class Fit(NamedTuple):
+    network: Invertible
+    agreed: bool
+    elbo: float | None = None
+
+
+def through_network(
+    task: Task, fit: Callable[[Problem], Fit], kind: type[Invertible] = Invertible
+) -> Separation:
+    """Whiten, fit a network or load an earlier one, and apply it."""
+    if task.fitted is not None:
+        return _apply(task, task.fitted, kind)
+    whitening = whitening_of(task.signals)
+    sources = count_sources(task, len(whitening))
+    # A curved sheet of k dimensions needs up to 2k + 1 to lie in without crossing itself.
+    whitening = whitening[: 2 * sources + 1].to(task.signals)
+    signals = kind.inputs(whitening @ task.signals)
+    found = fit(Problem(task, signals, len(whitening), sources, kind))
+    kept = _most_structured(found.network, signals, task.labels, sources)
+    del signals
+    parameters = arrays_of(found.network, "network.")
+    parameters |= {"whitening": whitening.numpy(force=True), "kept": kept.numpy(force=True)}
+    separation = _apply(task, parameters, kind)
+    return replace(
+        separation,
+        loss=separation.loss.model_copy(update={"elbo": found.elbo}),
+        converged=found.agreed,
+        warnings=() if found.agreed else (STARTS_DISAGREE,),
+    )
+
+
+def restore(
+    parameters: Mapping[str, np.ndarray], device: torch.device, kind: type[Invertible] = Invertible
+) -> tuple[Invertible, Tensor, Tensor]:
+    """A fitted network, the whitening before it, and which of its outputs are sources."""
+    network = kind(1, *parameters["network.layers"].shape[2:0:-1]).to(device)
+    load(network, parameters, "network.")
+    whitening, kept = (torch.tensor(parameters[k], device=device) for k in ("whitening", "kept"))
+    return network, whitening, kept
+
+
+def _apply(task: Task, parameters: Mapping[str, np.ndarray], kind: type[Invertible]) -> Separation:
+    network, whitening, kept = restore(parameters, task.signals.device, kind)
+    signals = kind.inputs(whitening @ task.signals)
+    means = in_blocks(lambda x: network.of_columns(x)[kept], signals, network.cost, applying(task))
+    return standardised(means, None, parameters)
+
+
+@torch.no_grad()
+def _most_structured(
+    network: Invertible, signals: Tensor, labels: Tensor | None, count: int
+) -> Tensor:
+    """The outputs that their past and their segment predict best. The others carry the noise."""
+    if count == network.width:
+        return torch.arange(count)
+    spreads = []
+    for times in segments_of(signals, labels).rows():
+        if len(times) > 2:
+            outputs = network.of_columns(signals[:, times[:1024]])
+            spreads.append(
+                torch.stack([outputs.diff().square().mean(1) / 2, outputs.var(1)]).amin(0)
+            )
+    some = torch.randint(signals.shape[1], (8192,), device=signals.device)
+    left = (torch.stack(spreads) / network.of_columns(signals[:, some]).var(1)).clamp(min=1e-6)
+    return left.log().mean(0).argsort(stable=True)[:count]

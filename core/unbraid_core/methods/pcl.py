@@ -1,0 +1,43 @@
+"""Permutation-contrastive learning (Hyvärinen and Morioka 2017).
+
+Logistic regression of (x(t), x(t-1)) against (x(t), x at any time), with the logit
+Σ ψ_i(z_i(t), z_i(t-1)): an autoregressive density, and a small free network for the rest.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import softplus
+
+from unbraid_core.methods.likelihood import Likelihood, contrast
+from unbraid_core.methods.nonlinear import Fit, Problem, through_network
+from unbraid_core.neural.invertible import Invertible
+from unbraid_core.neural.mlp import PerSource
+from unbraid_core.neural.priors import Prior
+from unbraid_core.neural.samplers import Batch
+from unbraid_core.task import Separation, Task
+
+NEGATIVES = 3
+
+
+class PairJudge(Likelihood):
+    def __init__(self, network: Invertible, prior: Prior) -> None:
+        super().__init__(network, prior)
+        self.rest = PerSource(network.restarts, network.width, 2, 8)
+        # Stands for -log p(z_i(t)), which the ratio of the two densities holds.
+        self.marginal = nn.Parameter(torch.full((network.restarts, 1, network.width), 0.5))
+        self.bias = nn.Parameter(torch.zeros(network.restarts, 1))
+
+    def forward(self, batch: Batch) -> Tensor:
+        past, now = self.network(batch.signals).unbind(2)
+        pasts = torch.cat([past.roll(shift, 2) for shift in range(1 + NEGATIVES)], 2)
+        pairs = torch.stack([pasts, now.repeat(1, 1, 1 + NEGATIVES)], 2)
+        logits = self.prior(pairs, batch.segments[:, :1]) + self.rest(pairs) + self.bias
+        logits = logits.unflatten(1, (1 + NEGATIVES, -1)) + self.marginal @ (now**2 + 1).sqrt()
+        return softplus(-logits[:, 0]).mean(1) + softplus(logits[:, 1:]).mean((1, 2))
+
+
+def pcl(task: Task, warm: bool = True) -> Separation:
+    def fit(problem: Problem) -> Fit:
+        return contrast(problem, PairJudge, problem.sampler(labelled=False, run=2), warm)
+
+    return through_network(task, fit)

@@ -1,0 +1,99 @@
+"""Post-nonlinear ICA (Taleb and Jutten 1999): x_j = f_j((A s)_j), with each f_j monotone.
+
+Make each channel Gaussian, start from FastICA, then maximise the likelihood of z = W g(x) with a
+Gaussian mixture for each source. Whitening before g would destroy the structure.
+"""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from unbraid_core.methods import fastica
+from unbraid_core.methods.free import fit_best, rows_of
+from unbraid_core.methods.linear import count_sources, whitening_of
+from unbraid_core.methods.nonlinear import applying, in_blocks, standardised
+from unbraid_core.neural import arrays_of, load
+from unbraid_core.neural.invertible import gram_factor
+from unbraid_core.neural.marginals import UNITS, RankMap, Unmixer, rank_map
+from unbraid_core.neural.priors import log_gaussian
+from unbraid_core.progress import stage
+from unbraid_core.task import Separation, Task
+
+COMPONENTS = 8
+MOST_SAMPLES = 1 << 18  # to learn from
+
+
+class Likelihood(nn.Module):
+    def __init__(self, matrices: Tensor) -> None:
+        super().__init__()
+        self.unmixer = Unmixer(matrices)
+        shape = (*matrices.shape[:2], COMPONENTS, 1)
+        centres = torch.linspace(-1.5, 1.5, COMPONENTS)[:, None]
+        self.centres = nn.Parameter(centres.expand(shape).clone())
+        self.log_scales = nn.Parameter(torch.full(shape, -0.7))
+        self.log_shares = nn.Parameter(torch.zeros(shape))
+
+    def forward(self, signals: Tensor, done: Tensor) -> Tensor:
+        sources, slopes = self.unmixer.with_slopes(signals)
+        densities = log_gaussian(sources[:, :, None] - self.centres, self.log_scales.clamp(min=-4))
+        densities = (densities + self.log_shares.log_softmax(2)).logsumexp(2)
+        volume = gram_factor(self.unmixer.matrices).diagonal(0, 1, 2).log().sum(1).float()
+        return -(densities + slopes.log()).sum(1).mean(1) - volume
+
+
+def post_nonlinear(task: Task, warm: bool = True) -> Separation:
+    def fit(signals: Tensor, whitening: Tensor, sources: int) -> Unmixer:
+        # The likelihood needs a square matrix: rounding noise makes up any direction that lacks.
+        signals = signals + 1e-3 * torch.randn_like(signals)
+        whitening, starts = whitening_of(signals), []
+        for _ in range(task.spec.restarts or 2):
+            start = random_start(whitening, len(whitening))
+            if warm:
+                start = fastica.unmix(signals, whitening, stage(task.progress, 0, 0))[0].float()
+            starts.append(start)
+        model = Likelihood(torch.stack(starts)).to(signals.device)
+        fit_best(task, model, rows_of(signals, 512), 1500, 0.01)
+        return _strongest(model.unmixer, signals, sources)
+
+    return through_unmixer(task, fit)
+
+
+def random_start(whitening: Tensor, sources: int) -> Tensor:
+    return torch.linalg.qr(torch.randn(sources, sources)).Q @ whitening[:sources].float()
+
+
+def through_unmixer(task: Task, fit: Callable[[Tensor, Tensor, int], Unmixer]) -> Separation:
+    """`fit` takes the Gaussian channels, their whitening and the number of sources."""
+    if task.fitted is not None:
+        return _apply(task, task.fitted)
+    signals = task.signals
+    if signals.shape[1] > MOST_SAMPLES:
+        signals = signals[:, torch.randint(signals.shape[1], (MOST_SAMPLES,))]
+    ranks = rank_map(signals)
+    gaussian = in_blocks(ranks, signals, len(signals), stage(task.progress, 0, 0))
+    whitening = whitening_of(gaussian)
+    independent = min(len(whitening), len(whitening_of(task.signals)))
+    parameters = arrays_of(fit(gaussian, whitening, count_sources(task, independent)))
+    return _apply(task, parameters | {k: v.numpy(force=True) for k, v in ranks._asdict().items()})
+
+
+def _apply(task: Task, parameters: Mapping[str, np.ndarray]) -> Separation:
+    ranks = RankMap(*(task.signals.new_tensor(parameters[name]) for name in RankMap._fields))
+    unmixer = Unmixer(torch.tensor(parameters["matrices"])).to(task.signals.device)
+    load(unmixer, parameters)
+    cost = UNITS * len(task.signals)
+    means = in_blocks(lambda x: unmixer(ranks(x))[0], task.signals, cost, applying(task))
+    return standardised(means, None, parameters)
+
+
+@torch.no_grad()
+def _strongest(unmixer: Unmixer, signals: Tensor, count: int) -> Unmixer:
+    """Keep the outputs that explain most of the channels. The others carry the noise."""
+    some = signals[:, :: -(-signals.shape[1] // 8192)]
+    links = torch.cat([unmixer(some)[0], some]).corrcoef()[: -len(some), -len(some) :]
+    kept = links.square().sum(1).argsort(descending=True, stable=True)[:count]
+    unmixer.matrices = nn.Parameter(unmixer.matrices[:, kept])
+    unmixer.offsets = nn.Parameter(unmixer.offsets[:, kept])
+    return unmixer

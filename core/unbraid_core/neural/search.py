@@ -1,0 +1,117 @@
+"""Fit an invertible network with no settings: go deeper until independent starts agree."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import TypeVar
+
+import torch
+from scipy.optimize import linear_sum_assignment
+from torch import Tensor, nn
+
+from unbraid_core.neural.invertible import ADAM_STEPS, Invertible, is_small
+from unbraid_core.neural.restarts import keep, ranking
+from unbraid_core.neural.samplers import Sampler
+from unbraid_core.neural.training import Group, train
+from unbraid_core.progress import Progress, stage
+from unbraid_core.spec import Spec
+
+RESTARTS = 4
+RUNGS = ((8, 300), (12, 500), (16, 900))  # depths to try in turn, with their steps
+# The mean correlation at which two starts have found the same sources.
+AGREEMENT = 0.985
+JUDGED_TIMES = 8192
+
+
+class Model(nn.Module):
+    """An invertible network, and a head that turns a minibatch into each restart's loss."""
+
+    def __init__(self, network: Invertible) -> None:
+        super().__init__()
+        self.network = network
+
+    def head(self) -> list[Tensor]:
+        """The parameters that are not the network's."""
+        return [value for name, value in self.named_parameters() if not name.startswith("network.")]
+
+
+M = TypeVar("M", bound=Model)
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One run of the training loop. `rate` is the network's; at 0 only the head learns."""
+
+    steps: int
+    rate: float = 0.5
+    head_rate: float = 0.05
+    times: int = 512  # in a minibatch
+
+    def run(self, model: Model, sampler: Sampler, spec: Spec, progress: Progress) -> Tensor:
+        network = model.network
+        groups, steps = [Group(model.head(), self.head_rate)], self.steps
+        if self.rate:
+            groups += network.groups(self.rate)
+            steps *= 1 if is_small(network.width, network.depth) else ADAM_STEPS
+        size = _runs(self.times, sampler)
+        network.requires_grad_(self.rate > 0)
+        losses = train(lambda _: model(sampler(size)), groups, spec.steps or steps, progress)
+        network.requires_grad_(True)
+        network.pulls.clear()
+        return losses
+
+
+def keep_best(model: Model, sampler: Sampler) -> None:
+    with torch.no_grad():
+        keep(model, ranking(model(sampler(_runs(JUDGED_TIMES, sampler))))[:1])
+
+
+def search(
+    build: Callable[[int, int], M],
+    sampler: Sampler,
+    spec: Spec,
+    sources: int,
+    progress: Progress,
+    rungs: tuple[tuple[int, int], ...] = RUNGS,
+) -> tuple[M, bool]:
+    """The best of the models that `build(restarts, depth)` makes, and whether another agrees.
+
+    Starts that end at the same `sources` outputs have found what the data determines. Where
+    they differ, the network is too shallow or was trained too little, so the next rung is tried.
+    """
+    batch = sampler(_runs(JUDGED_TIMES, sampler))
+    restarts = spec.restarts or RESTARTS
+    if spec.depth or spec.steps:
+        rungs = ((spec.depth or rungs[0][0], rungs[1][1]),)
+    ends = [0, *accumulate(depth * steps for depth, steps in rungs)]
+    models, losses, outputs = [], [], []
+    for rung, (depth, steps) in enumerate(rungs):
+        model = build(restarts, depth).to(batch.signals.device)
+        if rung and not is_small(model.network.width, depth):
+            break
+        share = stage(progress, ends[rung] / ends[-1], ends[rung + 1] / ends[-1])
+        Stage(steps).run(model, sampler, spec, share)
+        with torch.no_grad():
+            losses.append(model(batch))
+            outputs += model.network(batch.signals).flatten(2).unbind()
+        models.append(model)
+        best, *others = ranking(torch.cat(losses)).tolist()
+        agreements = [_agreement(outputs[best], outputs[other], sources) for other in others]
+        if agreed := max(agreements, default=1) >= AGREEMENT:
+            break
+    model = models[best // restarts]
+    keep(model, torch.tensor([best % restarts]))
+    return model, agreed
+
+
+def _runs(times: int, sampler: Sampler) -> int:
+    """A pair is one sample and its past, while every time of a window is a sample."""
+    return times // sampler.run if sampler.run > 2 else times
+
+
+def _agreement(first: Tensor, second: Tensor, count: int) -> float:
+    """The mean correlation of the `count` best-matched rows."""
+    width = len(first)
+    correlations = torch.cat([first, second]).corrcoef()[:width, width:].abs().nan_to_num().cpu()
+    matched = correlations[linear_sum_assignment(correlations, maximize=True)]
+    return float(matched.topk(count).values.mean())
