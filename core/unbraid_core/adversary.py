@@ -2,44 +2,63 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import softplus
+from torch.nn.functional import layer_norm, softplus
 
 from unbraid_core.neural import MLP
 
 WIDTH = 16
-BATCH = 1024
+BATCH = 2048
 
 
 class Discriminator(nn.Module):
     """Tells the sources at one time from the sources at unrelated times.
 
-    Its logit is a network plus a quadratic form. The form finds a correlation within a few
-    steps, so the discriminator keeps up with the model that it judges.
+    Its logit is a network plus a quadratic form in three features of each source. The form is
+    solved for on every batch, to second order, and not learnt: a discriminator that lags behind
+    the model sends the two round in circles. The network learns what the form cannot see.
     """
 
     def __init__(self, sources: int) -> None:
         super().__init__()
         self.network = MLP(1, (sources, WIDTH, 1), last_gain=0)
-        self.form = nn.Parameter(torch.zeros(sources, sources))
-
-    def logits(self, points: Tensor) -> Tensor:
-        """The log odds that each point was shuffled: (sources, points) -> (points,)."""
-        return self.network(points)[0, 0] + (points * (self.form @ points)).sum(0)
 
     def forward(self, means: Tensor, seen: Tensor) -> Tensor:
         """L_D of equation 9: 2 ln 2 at chance, and less where the sources are dependent.
 
         `means` is (sources, samples). Samples that are `seen` are drawn before any that are not.
         """
-        joint, marginal = samples_of(means, seen)
-        on_joint, on_marginal = self.logits(torch.cat([joint, marginal], 1)).chunk(2)
+        batch = (torch.rand_like(means[0]) + seen).argsort(descending=True)[:BATCH]
+        joint = _features(means[:, batch])
+        points = torch.cat([joint, shuffled(joint)], -1)
+        flat = points.flatten(0, 1)
+        logits = self.network(points[0])[0, 0] + (flat * (_form(joint) @ flat)).sum(0)
+        on_joint, on_marginal = logits.chunk(2)
         return (softplus(-on_marginal) + softplus(on_joint)).mean()
 
 
-def samples_of(means: Tensor, seen: Tensor) -> tuple[Tensor, Tensor]:
-    """A standardised batch of the joint (equation 10) and of the marginals (equation 11)."""
-    joint = means[:, (torch.rand_like(means[0]) + seen).argsort(descending=True)[:BATCH]]
-    joint = nn.functional.layer_norm(joint, joint.shape[1:])
-    # The batch is in random order, so a different shift for each source shuffles them apart.
-    rows, columns = (torch.arange(size, device=means.device) for size in joint.shape)
-    return joint, joint.gather(1, (rows[:, None] + columns) % len(columns))
+def shuffled(joint: Tensor) -> Tensor:
+    """Equation 11 from equation 10, (..., sources, samples), for samples in random order."""
+    rows, columns = (torch.arange(size, device=joint.device) for size in joint.shape[-2:])
+    return joint.gather(-1, ((rows[:, None] + columns) % len(columns)).expand_as(joint))
+
+
+def _features(sources: Tensor) -> Tensor:
+    """Each source, an even and an odd function of it, orthonormal: (3, sources, samples)."""
+    shape = sources.shape[1:]
+    plain = layer_norm(sources, shape)
+    features = [plain]
+    for bent in ((plain * plain + 0.25).sqrt(), plain.tanh()):
+        for earlier in features:
+            bent = bent - earlier * (earlier * bent).mean(1, keepdim=True)
+        features.append(layer_norm(bent, shape, eps=1e-3))
+    return torch.stack(features)
+
+
+@torch.no_grad()
+def _form(features: Tensor) -> Tensor:
+    """Where dependence is weak, the best logit is minus each correlation times its product."""
+    flat, sources = features.flatten(0, 1), features.shape[1]
+    across = 1 - torch.eye(sources, device=flat.device).repeat(len(features), len(features))
+    form = flat @ flat.T * (across / (-2 * flat.shape[1]))
+    # Where it is strong, that would be too sure.
+    return form / (1 + 2 * form.square().sum()).sqrt()

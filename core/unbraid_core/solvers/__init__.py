@@ -1,7 +1,6 @@
 """The solvers of the Half-AVAE family."""
 
-from importlib import import_module
-
+from unbraid_core.solvers import collapsed, stochastic
 from unbraid_core.spec import Spec
 from unbraid_core.task import Separation, Task
 
@@ -15,5 +14,4 @@ def collapses(spec: Spec) -> bool:
 
 def run(task: Task) -> Separation:
     """Serve half-avae, half-vae and gp-avae."""
-    solver = import_module(".collapsed" if collapses(task.spec) else ".stochastic", __name__)
-    return solver.solve(task)
+    return collapsed.solve(task) if collapses(task.spec) else stochastic.solve(task)

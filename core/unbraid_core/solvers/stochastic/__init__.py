@@ -27,7 +27,8 @@ PREFIX = "model."
 def solve(task: Task) -> Separation:
     model = _fit(task) if task.fitted is None else _load(task)
     decoder, linear = model.decoder, task.spec.decoder == "linear"
-    length = max(_affordable(*decoder.loadings.shape, LONGEST_PIECE), model.window)
+    channels, sources = decoder.loadings.shape
+    length = max(_affordable(channels, sources, LONGEST_PIECE), model.window)
     progress = stage(task.progress, 0.8 if task.fitted is None else 0, 1)
     inferred = infer(model, task.signals, length, progress)
     arrays = {name: value.numpy(force=True).copy() for name, value in model.state_dict().items()}
@@ -53,7 +54,13 @@ def _fit(task: Task) -> Model:
     signals = start.filled(data)
     starting = replace(task, progress=stage(task.progress, 0.05, 0.1))
     model = Model(spec, channels, sources, data.samples).to(signals.device)
-    means = start.begin(model, spec, signals, start.first_mixing(starting, signals, sources))
+    if spec.prior == "gaussian-mixture" and (spec.decoder == "mlp" or spec.shared_variance):
+        plain = Spec(method="half-vae", prior=spec.prior, sources=sources)
+        linear = _fit(replace(starting, spec=plain))
+        mixing, means = start.with_means(linear.decoder.mixing.detach(), signals)
+    else:
+        mixing, means = start.guess(starting, signals, sources)
+    start.begin(model, spec, signals, mixing, means)
     posterior, progress = Posterior(model, data, means), stage(task.progress, 0.1, 0.8)
     done = SECOND_LOOK if spec.prior == "auto" else 0
     if done:

@@ -38,7 +38,7 @@ class Recipe:
     turn: float = 0.02
     decoder: float = 0.01
     encoder: float = 0.002
-    adversary: float = 0.03
+    adversary: float = 0.003
 
 
 LINEAR = Recipe(300, 2, (0.8, 0.95))

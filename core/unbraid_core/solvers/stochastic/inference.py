@@ -20,7 +20,7 @@ from unbraid_core.solvers.stochastic.posteriors import newton_steps
 NEWTON_STEPS = 60
 MOST_ROUNDS = 400
 # In nats a value: what one more step may still promise when the means count as settled.
-SETTLED = 1e-4
+SETTLED = 1e-3
 DRAWS = 24
 
 
@@ -106,7 +106,8 @@ def _settle(posterior: Posterior, progress: Progress) -> bool:
         information, slope = posterior.linearise(prior)
         report = stage(progress, step / NEWTON_STEPS, (step + 1) / NEWTON_STEPS)
         move = _solve(information, prior, prior.preconditioner(information), slope, report)
-        posterior.shift(move if step < NEWTON_STEPS // 4 else move / 2)
+        # Half steps end the to and fro of a sample where a network bends sharply.
+        posterior.shift(move / 2 if step >= 10 and model.decoder.network is not None else move)
         posterior.variances.copy_(model.spread(information, prior).variances)
         if step and (move * slope).mean() < SETTLED:
             return True
@@ -120,7 +121,7 @@ def _solve(
     for taken, (solution, energy) in enumerate(islice(steps, MOST_ROUNDS)):  # noqa: B007
         progress(taken / MOST_ROUNDS)
         if taken == 0:
-            enough = max(1e-5 * float(energy), 1e-2 * SETTLED * slope.numel())
+            enough = max(1e-5 * float(energy), 1e-3 * SETTLED * slope.numel())
         if energy < enough:
             break
     return solution

@@ -2,13 +2,13 @@
 
 import math
 from dataclasses import replace
-from importlib import import_module
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.fft import rfft
 
+from unbraid_core.solvers import collapsed
 from unbraid_core.solvers.stochastic.decoder import Windows
 from unbraid_core.solvers.stochastic.kernels import (
     KERNELS,
@@ -18,13 +18,13 @@ from unbraid_core.solvers.stochastic.kernels import (
 )
 from unbraid_core.solvers.stochastic.model import Model
 from unbraid_core.spec import Spec
-from unbraid_core.task import Task
+from unbraid_core.task import Separation, Task
 
 NEIGHBOURS = 20
 POINTS = 2000
 # An axis with less of the variance than this, next to the largest, is taken for noise.
 FAINTEST_AXIS = 1e-3
-FIRST_NOISE = 0.02
+FIRST_NOISE = 0.01
 
 
 def filled(data: Windows) -> Tensor:
@@ -49,16 +49,31 @@ def count(task: Task, signals: Tensor) -> int:
         variances = _axes(signals)[0]
         found = int((variances > FAINTEST_AXIS * variances[0]).sum())
     else:
-        found = _by_default_model(task, "auto", "auto").shape[1]
+        found = len(_by_default_model(task, signals, "auto").sources)
     most = min(channels, task.most_sources) if spec.method == "gp-avae" else task.most_sources
     return max(1, min(found, most))
 
 
-def first_mixing(task: Task, signals: Tensor, sources: int) -> Tensor:
-    """Mixing columns to start from: (channels, sources)."""
-    channels, temporal = len(signals), task.spec.prior != "gaussian-mixture"
-    if sources > channels and temporal:
-        return _by_default_model(task, task.spec.prior, sources).to(signals)
+def guess(task: Task, signals: Tensor, sources: int) -> tuple[Tensor, Tensor]:
+    """A mixing, (channels, sources), and its means to start from."""
+    temporal = task.spec.prior != "gaussian-mixture"
+    if sources <= len(signals) or not temporal:
+        return with_means(_whitened(signals, sources, temporal), signals)
+    found = _by_default_model(task, signals, sources)
+    assert found.mixing is not None
+    assert found.means is not None
+    return found.mixing.real.to(signals), found.means.to(signals).unflatten(1, signals.shape[1:])
+
+
+def with_means(mixing: Tensor, signals: Tensor) -> tuple[Tensor, Tensor]:
+    ridge = 1e-3 * torch.eye(mixing.shape[1], device=mixing.device)
+    unmixing = torch.linalg.solve(mixing.T @ mixing + ridge, mixing.T)
+    return mixing, torch.tensordot(unmixing, signals, 1)
+
+
+def _whitened(signals: Tensor, sources: int, temporal: bool) -> Tensor:
+    """A mixing that explains the channels' covariance."""
+    channels = len(signals)
     variances, axes = _axes(signals)
     mixing = (axes * variances.sqrt())[:, :sources]
     if sources > channels:
@@ -71,16 +86,13 @@ def first_mixing(task: Task, signals: Tensor, sources: int) -> Tensor:
 
 
 @torch.no_grad()
-def begin(model: Model, spec: Spec, signals: Tensor, mixing: Tensor) -> Tensor:
-    """Start the model at `mixing`, and give the means that go with it."""
+def begin(model: Model, spec: Spec, signals: Tensor, mixing: Tensor, means: Tensor) -> None:
+    """Set the decoder, the noise and the kernels to suit a guess."""
     model.decoder.loadings.copy_(mixing)
-    ridge = 1e-3 * torch.eye(mixing.shape[1], device=mixing.device)
-    means = torch.tensordot(torch.linalg.solve(mixing.T @ mixing + ridge, mixing.T), signals, 1)
     unexplained = (signals - torch.tensordot(mixing, means, 1)).square().mean((1, 2))
     # Too much noise at first keeps the priors soft while the mixing is still wrong.
     model.decoder.log_noise.copy_((unexplained + FIRST_NOISE).log())
     choose_kernels(model, spec, means)
-    return means
 
 
 def choose_kernels(model: Model, spec: Spec, means: Tensor) -> None:
@@ -91,7 +103,9 @@ def choose_kernels(model: Model, spec: Spec, means: Tensor) -> None:
     kernels = KERNELS if spec.prior == "auto" else (spec.prior,)
     chosen = [_best_kernel(row, kernels, prior) for row in means.double().cpu()]
     names, scales, frequencies = zip(*chosen, strict=True)
-    prior.set(names, prior.pitch.new_tensor(scales), prior.pitch.new_tensor(frequencies))
+    # Equal length scales would start on the pole of the enhancement's first term.
+    apart = [scale * 0.9 ** scales[:index].count(scale) for index, scale in enumerate(scales)]
+    prior.set(names, prior.pitch.new_tensor(apart), prior.pitch.new_tensor(frequencies))
 
 
 def _best_kernel(
@@ -141,9 +155,7 @@ def _dimension(signals: Tensor) -> int:
     return round(1 / max(float((logs[:, -1:] - logs[:, :-1]).mean()), 1e-3))
 
 
-def _by_default_model(task: Task, prior: str, sources: int | str) -> Tensor:
-    """The mixing that the full posterior finds with a linear decoder."""
-    spec = Spec.model_validate({"method": "half-vae", "prior": prior, "sources": sources})
-    solve = import_module("unbraid_core.solvers.collapsed").solve
-    mixing = solve(replace(task, spec=spec, with_arrays=False)).mixing
-    return mixing.real
+def _by_default_model(task: Task, signals: Tensor, sources: int | str) -> Separation:
+    """What the collapsed solver finds in the windows, laid end to end."""
+    spec = Spec.model_validate({"method": "half-vae", "sources": sources})
+    return collapsed.solve(replace(task, signals=signals.flatten(1), spec=spec, with_arrays=True))
