@@ -107,7 +107,9 @@ BARE: dict[str, Callable[[Path], object]] = {
     "a.mat": loadmat,
     "a.h5": lambda path: h5py.File(path)["acc"][()],
     "a.parquet": pl.read_parquet,
-    "a.xlsx": lambda path: CalamineWorkbook.from_path(path).get_sheet_by_index(0).to_python(),
+    "a.xlsx": lambda path: (
+        CalamineWorkbook.from_path(path).get_sheet_by_index(0, load_merged_cells=False).to_python()
+    ),
     "a.wav": wavfile.read,
     "a.tdms": TdmsFile.read,
     "a.uff": lambda path: pyuff.UFF(str(path)).read_sets(),

@@ -128,6 +128,19 @@ def test_choosing_among_arrays(tmp_path, signals, refusal, name):
     np.testing.assert_array_equal(read(path).signals, signals)
 
 
+@pytest.mark.parametrize("name", ["timestamps", "axis1"])
+def test_hdf5_with_dates(tmp_path, signals, name):
+    stamps = np.datetime64("2024-03-19T10:00", "ns") + np.arange(200) * 10**7
+    clock = stamps.astype("S") if name == "timestamps" else stamps.astype(np.int64)
+    save_hdf5(tmp_path / "a.h5", {name: clock, "values": signals.T})
+    record = read(tmp_path / "a.h5")
+    assert (record.signals.shape, record.sample_rate, record.recorded_at.hour) == (
+        (3, 200),
+        100,
+        10,
+    )
+
+
 def test_matlab_structs_and_cells(tmp_path, signals):
     names = np.array(["a", "bb", "c"], dtype=object)
     savemat(tmp_path / "a.mat", {"run": {"acc": signals.T, "Fs": 64, "channel_names": names}})

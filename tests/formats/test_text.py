@@ -1,3 +1,4 @@
+import re
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
@@ -118,12 +119,13 @@ def test_a_run_of_empty_rows_is_a_gap(table):
     assert np.flatnonzero(np.isnan(record.signals[0])).tolist() == list(range(50, 60))
 
 
-def test_a_row_cut_short_is_left_out(table, signals):
-    record = read(table("time,a,b,c\n", tail="2.00,1."))
+@pytest.mark.parametrize("tail", ['"2.00",1.', '"2.'])
+def test_a_row_cut_short_is_left_out(table, signals, tail):
+    record = read(table("time,a,b,c\n", '"{t}",{v}', tail=tail))
     np.testing.assert_array_equal(record.signals, signals)
 
 
-@pytest.mark.parametrize(("group", "mark"), [(",", "."), (".", ","), ("'", ".")])
+@pytest.mark.parametrize(("group", "mark"), [(",", "."), (".", ","), ("'", "."), (" ", ",")])
 def test_grouped_digits(tmp_path, signals, group, mark):
     values = (signals[:2] * 2000).round(1)
     text = "\n".join(f"{a:,.1f};{b:,.1f}" for a, b in values.T)
@@ -160,9 +162,12 @@ def test_an_ambiguous_date_gives_the_rate_but_no_date(table):
     ("head", "row", "keep", "said"),
     [
         ("time,a,b,c\n", "{t},{v}", range(9), "9 samples"),
+        ("a,b,c," * 20 + "\n", "{v}," * 20, range(9), "9 samples"),
         ("time,a,b,c\n", "", range(1), "0 samples"),
         ("time,a,b,c\n", "tick {n} of 200,{v}", range(200), "set sample_rate"),
         ("time,sensor,a,b,c\n", lambda n, v: f"{n // 2},{'AB'[n % 2]},{v}", range(200), "stacked"),
+        ("a,b,c\n", lambda n, v: re.sub(r"-([\d.]+)", r"(\1)", v), range(200), "'(0.5357)'"),
+        ("t,a,b,c\n", lambda n, v: f'"{n}",' + '"' * (n == 50) + v, range(200), "Line 52"),
         ("time\n", "{t}", range(200), "No column is left"),
     ],
 )

@@ -106,6 +106,11 @@ def test_a_long_pause_needs_a_window(timed, refusal):
     np.testing.assert_array_equal(read(path, window=(0, 10)).signals[0], noise(200)[:100])
 
 
+@pytest.mark.parametrize("wild", [1e13, 1e18])
+def test_one_wild_time_is_named(timed, refusal, wild):
+    assert "jump by" in refusal(timed(np.r_[np.arange(99) / 100, wild], noise(100)))
+
+
 def test_whole_steps_without_a_unit(timed, refusal):
     path = timed(np.arange(100) * 20, noise(100), digits=0, title="time")
     assert "50 Hz if milliseconds" in refusal(path)

@@ -46,14 +46,16 @@ def align(streams: list[Stream], options: RecordOptions, labels: Column | None =
     ends = [b + (s.length - 1) * scale for s, b, scale in zip(streams, begins, scales, strict=True)]
     first, length = _stretch(streams, begins, ends, notices)
     window = _window(options.window, length, rate)
-    check_values(len(window) * sum(len(stream.columns) for stream in streams))
+    count = window.stop - window.start
     values: dict[Column, np.ndarray] = {}
     for stream, begin, scale in zip(streams, begins, scales, strict=True):
         shift = begin - first - window.start
-        values |= _place(stream, shift, scale, len(window), labels, notices)
+        values |= _place(stream, shift, scale, count, labels, notices)
+        check_values(count * len(values))
     start = streams[0].start
     if start is not None and pace:
-        start += np.timedelta64(round((first + window.start - begins[0]) / pace * 1e9), "ns")
+        later = (first + window.start - begins[0]) / pace
+        start = start + np.timedelta64(round(later * 1e9), "ns") if abs(later) < 1e9 else None
     return Aligned(values, rate, start, window, length, notices)
 
 
@@ -146,9 +148,10 @@ def _place(
         return {column: column.values[rows][skip : skip + count] for column in stream.columns}
     positions = np.arange(stream.length) if stream.positions is None else stream.positions
     places = positions - skip if on_grid else shift + positions * scale
-    inside = (places > -0.5) & (places < count - 0.5)
+    inside = (places > -0.5) & (places <= count - 0.5)
     if stream.positions is not None:
         _report_gaps(stream, places[inside], count, notices)
+    check_values(count * len(stream.columns))
     if even and not on_grid:
         message = f"{_describe(stream)} was resampled onto the times of the other channels."
         notices.append(Notice(code="resampled", message=message))
@@ -204,5 +207,6 @@ def _resample(
         # A spline keeps the high frequencies that straight lines lose. Taking one value out
         # keeps a dead channel exactly constant.
         between = make_interp_spline(places, values - values[0])(grid) + values[0]
-    close = np.minimum(np.abs(back), np.abs(ahead)) <= 0.5
+    # A channel that is logged on few rows has no neighbours to bridge, and keeps its nearest.
+    close = np.minimum(np.abs(back), np.abs(ahead)) <= (0.05 if present.mean() > 0.6 else 0.5)
     return np.where(bridged | close, between, np.nan)

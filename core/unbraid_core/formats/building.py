@@ -18,6 +18,8 @@ from unbraid_core.options import RecordOptions
 from unbraid_core.record import Record, make_record
 from unbraid_core.result import Notice
 
+# After a separator that ends each line, and LabVIEW's two.
+USUALLY_EMPTY = ("", "X_Value", "Comment")
 WHY_LEFT_OUT = {
     "text": "text, not numbers",
     "ramp": "it only goes in equal steps. Name it in columns to use it",
@@ -96,7 +98,8 @@ def _channels(
     if options.columns is None or all(contents.named_by_columns for contents in files):
         asked = [column for column in every if column not in extras]
         channels = [c for c in asked if c.role == "sensor" and len(c.values) >= FEWEST_SAMPLES]
-        remark: tuple[str, ...] = ("text", "ramp")
+        asked = [c for c in asked if c.role != "empty" or c.name not in USUALLY_EMPTY]
+        remark: tuple[str, ...] = ("text", "ramp", "empty")
     else:
         found = [column for each in options.columns for column in find(files, each, "columns")]
         asked = [column for column in dict.fromkeys(found) if column not in extras]

@@ -14,6 +14,8 @@ UNITS = {1.0: "seconds", 1e-3: "milliseconds", 1e-6: "microseconds", 1e-9: "nano
 # Unix times from 1995 to 2065. No count since switching on is likely to fall among them.
 UNIX_SECONDS = (8e8, 3e9)
 DAY = 86400.0
+# No 64-bit clock counts further, so a larger time is a damaged one.
+LARGEST_TIME = 2e19
 # The day numbers of 1 January 1970 in Excel and in MATLAB.
 EPOCH_DAYS = (25569, 719529)
 
@@ -55,6 +57,10 @@ def _merit(clock: Clock) -> tuple[float, ...]:
 
 def _clock(column: Column) -> Clock:
     values = column.values
+    largest = 0.0 if values.dtype.kind in "Mm" else _largest(values)
+    if largest > LARGEST_TIME:
+        values = np.where(np.abs(values) <= LARGEST_TIME, values, np.nan)
+        largest = _largest(values)
     first = values[np.argmax(~np.isnan(values))]
     if values.dtype.kind in "Mm":
         times = (values - first) / np.timedelta64(1, "s")
@@ -64,12 +70,15 @@ def _clock(column: Column) -> Clock:
         return Clock(column, times, float(first / np.timedelta64(1, "s")), noise, 1.0, None)
     zero, times = float(first), np.subtract(values, first, dtype=np.float64)
     precision = np.finfo(values.dtype if values.dtype.kind == "f" else np.float64).eps
-    largest = max(abs(float(np.fmin.reduce(values))), abs(float(np.fmax.reduce(values))))
     unit = words.time_unit(column.name, column.unit) if column.role == "time" else None
     start = None
     if column.role == "time":
         unit, start = _epoch(zero, usual_step(times), unit, column.name)
     return Clock(column, times, zero, float(precision) * largest, unit, start)
+
+
+def _largest(values: np.ndarray) -> float:
+    return max(abs(float(np.fmin.reduce(values))), abs(float(np.fmax.reduce(values))))
 
 
 def usual_step(times: np.ndarray) -> float:

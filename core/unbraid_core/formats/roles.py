@@ -34,7 +34,7 @@ def assign_roles(columns: list[Column]) -> None:
 
 def _join_calendar(columns: list[Column]) -> None:
     """Year, month, day, hour, minute and perhaps second, in columns of their own, are one time."""
-    parts = []
+    parts: list[np.ndarray] = []
     for column, (low, high) in zip(columns, CALENDAR, strict=False):
         values = column.values
         if column.role or values.dtype.kind in "Mm" or len(values) != len(columns[0].values):
@@ -49,7 +49,7 @@ def _join_calendar(columns: list[Column]) -> None:
         parts.pop()
     if len(parts) < 5:
         return
-    year, month, day, hour, minute, second = [*parts, 0.0][:6]
+    year, month, day, hour, minute, second = [*parts, np.zeros(1)][:6]
     months = np.asarray(12 * (year - 1970) + month - 1, np.int64).astype("datetime64[M]")
     seconds = 86400 * (day - 1) + 3600 * hour + 60 * minute + second
     stamps = months + np.rint(seconds * 1e6).astype("timedelta64[us]")

@@ -7,7 +7,7 @@ import numpy as np
 
 from unbraid_core.errors import InvalidRecord
 from unbraid_core.formats import words
-from unbraid_core.formats.clocks import best_clock, settle_unit, simplest
+from unbraid_core.formats.clocks import UNIX_SECONDS, best_clock, settle_unit, simplest
 from unbraid_core.formats.contents import Column, quote
 from unbraid_core.formats.timing import BrokenClock, fit_timing
 from unbraid_core.result import Notice
@@ -106,7 +106,7 @@ def _timed(
             "used. If that is wrong, set sample_rate."
         )
         notices.append(Notice(code="sample_rate_differs", message=message))
-    if clock.start is not None:
+    if clock.start is not None and abs(timing.first * unit) < UNIX_SECONDS[1]:
         start = clock.start + np.timedelta64(round(timing.first * unit * 1e9), "ns")
     offset = None if clock.start is not None else (clock.zero + timing.first) * unit
     return Stream(stream.columns, rate, start, offset, rows, positions, reach, notices)

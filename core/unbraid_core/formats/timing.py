@@ -63,7 +63,7 @@ def _in_order(
         times, rows = times[rows][np.maximum(np.searchsorted(rows, every, "right") - 1, 0)], every
     else:
         times = times[rows]
-        if untimed := rows[-1] - rows[0] + 1 - len(rows):
+        if untimed := rows[-1] + 1 - len(rows):
             repairs.append(f"{untimed:,} rows without a time were left out")
     if (np.diff(times) < 0).sum() > 9 * (np.diff(times) > 0).sum():
         rows, times = rows[::-1], times[::-1]
@@ -140,7 +140,8 @@ def _on_grid(times: np.ndarray, noise: float) -> Timing | None:
     steps = np.diff(times)
     usual, rounding = float(np.median(steps)), _resolution(times, noise)
     counts = np.rint(steps / steps[steps < 1.55 * usual].mean())
-    attempts = [np.concatenate([[0], np.cumsum(counts)])] if counts.min() >= 1 else []
+    countable = counts.min() >= 1 and counts.max() < 1e15
+    attempts = [np.concatenate([[0], np.cumsum(counts)])] if countable else []
     # Rounding to about a step looks like missing rows, but more often and more regularly.
     if np.mean(np.abs(steps - usual) > 0.25 * usual) > 0.02:
         attempts.insert(0, np.arange(len(times), dtype=np.float64))

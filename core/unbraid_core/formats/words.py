@@ -42,7 +42,7 @@ RATE = (
     r"|(?:sampled|acquired) at"
 )
 INTERVAL = (
-    r"samp(?:le|ling) ?(?:interval|period)|(?:time|wf|x) ?(?:step|increment|interval|spacing)"
+    r"samp(?:le|ling) ?(?:interval|period)|(?:time|t|wf|x) ?(?:step|increment|interval|spacing)"
     r"|delta ?[xt]|d ?t|abtastintervall"
 )
 # These mean other things too ("heart rate", "trigger interval"), so they must stand alone.
@@ -111,7 +111,9 @@ def stated_rate(key: str, value: float, unit: str = "") -> float | None:
         unit = unit or ("s/s" if re.search(r"[s1]/s\W*$", key.casefold()) else last)
     phrase, unit = " ".join(parts), unit.casefold()
     is_rate = re.search(rf"(?:^| )(?:{RATE})$|^(?:{BARE_RATE})$", phrase)
-    is_interval = re.search(rf"(?:^| )(?:{INTERVAL})$|^(?:{BARE_INTERVAL})$", phrase)
+    is_interval = bool(re.search(rf"(?:^| )(?:{INTERVAL})$|^(?:{BARE_INTERVAL})$", phrase))
+    # Ts is the sampling period in control work, and a temperature where it is large.
+    is_interval = is_interval or (phrase == "ts" and value < 1)
     if not (is_rate or is_interval) or not 0 < value < float("inf"):
         return None
     if unit in HERTZ_IN:

@@ -58,7 +58,7 @@ def _text(cell: object) -> str:
     if type(cell) is float:
         return repr(cell).removesuffix(".0")
     if isinstance(cell, str):
-        return " ".join(cell.replace('"', "'").split())
+        return re.sub(r"[\t\r\n]+", " ", cell).replace('"', "'")
     if isinstance(cell, datetime.timedelta):
         minutes, seconds = divmod(cell.total_seconds(), 60)
         return f"{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:09.6f}"

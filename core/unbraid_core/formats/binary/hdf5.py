@@ -1,7 +1,7 @@
 """HDF5, which NetCDF-4 and MATLAB 7.3 also use. Nothing outside the file is ever opened."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
@@ -12,7 +12,8 @@ import numpy as np
 from unbraid_core.formats.binary.settings import LARGEST_SETTING, Settings
 from unbraid_core.formats.binary.variables import Variable, array_variables, read_variables
 from unbraid_core.formats.contents import Contents, check_unpacked, left_out, listing, quote
-from unbraid_core.limits import MOST_CHANNELS
+from unbraid_core.formats.words import is_time
+from unbraid_core.limits import FEWEST_SAMPLES, MOST_CHANNELS
 from unbraid_core.options import RecordOptions
 
 ELSEWHERE = "data in another file is never read. Save the numbers in the file itself"
@@ -80,11 +81,22 @@ def _scan(name: str, dataset: h5py.Dataset, settings: Settings) -> list[Variable
         if small and dataset.ndim == 2:
             settings.add(name, ["".join(map(chr, row)) for row in load()])
         return []
-    if small and (dataset.size == 1 or h5py.check_string_dtype(dataset.dtype)):
+    is_text = h5py.check_string_dtype(dataset.dtype) is not None
+    if is_text and dataset.ndim == 1 and dataset.size >= FEWEST_SAMPLES and is_time(name):
+        return [Variable(name, dataset.shape, cache(partial(_stamps, load)))]
+    if small and (dataset.size == 1 or is_text):
         settings.add(name, load())
     # MATLAB stores its arrays transposed.
     shape = dataset.shape if matlab is None else dataset.shape[::-1]
     return array_variables(name, shape, dataset.dtype, load)
+
+
+def _stamps(load: Callable[[], np.ndarray]) -> np.ndarray:
+    import polars as pl
+
+    from unbraid_core.formats.stamps import parse_stamps
+
+    return parse_stamps(pl.Series(load().tolist()).cast(pl.String))[0]
 
 
 def _load(dataset: h5py.Dataset, transposed: bool) -> np.ndarray:

@@ -17,8 +17,8 @@ from unbraid_core.formats.contents import Contents, check_unpacked, cut_short
 from unbraid_core.options import RecordOptions
 
 HINT = (
-    "MATLAB's table, timetable and timeseries objects cannot be read. "
-    "Save the numbers as a matrix, for example with table2array."
+    "Text, complex or sparse matrices, and objects such as tables and timetables are not read. "
+    "Save the numbers as a plain matrix, for example with table2array."
 )
 NUMBERS = {"double", "single", *(f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64))}
 COMPRESSED = 15
@@ -34,7 +34,7 @@ def read(path: Path, options: RecordOptions) -> Contents:
     except TypeError:  # scipy cannot list a file that holds an object.
         listed = []
     for name, shape, kind in listed:
-        if kind in NUMBERS and math.prod(shape) > EAGER_VALUES:
+        if kind in NUMBERS and math.prod(shape) > EAGER_VALUES and not name.startswith("__"):
             variables.append(Variable(name, shape, cache(partial(_load_one, path, name))))
     large = {variable.name for variable in variables}
     rest = [name for name, _, _ in listed if name not in large] if listed else None

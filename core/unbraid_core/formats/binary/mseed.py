@@ -9,8 +9,9 @@ from pymseed import MS3Record, MS3TraceList, sourceid2nslc
 from unbraid_core.errors import InvalidRecord
 from unbraid_core.formats.alignment import SPARSEST
 from unbraid_core.formats.clocks import simplest
-from unbraid_core.formats.contents import Column, Contents, check_shape, cut_short, quote
+from unbraid_core.formats.contents import Column, Contents, check_shape, cut_short, listing, quote
 from unbraid_core.options import RecordOptions
+from unbraid_core.result import Notice
 
 
 def read(path: Path, options: RecordOptions) -> Contents:
@@ -26,7 +27,15 @@ def read(path: Path, options: RecordOptions) -> Contents:
         alone = len({code[:3] for code in codes}) == 1
         names = [code[3] if alone else ".".join(code) for code in codes]
         pairs = zip(names, sources, strict=True)
-        return Contents([_column(name, segments[source], options) for name, source in pairs])
+        columns = [_column(name, segments[source], options) for name, source in pairs]
+    broken = [
+        name for name, source in zip(names, sources, strict=True) if len(segments[source]) > 1
+    ]
+    message = (
+        f"{listing(map(quote, broken))} came in several stretches. Gaps between them count as "
+        "missing samples, and where they overlap the later one was kept."
+    )
+    return Contents(columns, [Notice(code="missing_rows", message=message)] if broken else [])
 
 
 def _scan(path: Path, options: RecordOptions) -> list[str]:

@@ -92,7 +92,9 @@ def read_variables(
     values = sum(math.prod(variable.shape) for variable in chosen)
     check_shape(max(lengths), values // max(*lengths, 1), options)
     loaded = [*chosen, *clocks, *extras]
-    columns = [c for v in loaded for c in _columns(v, settings, options, len(chosen) > 1)]
+    columns = [
+        c for v in loaded for c in _columns(v, settings, options, by_name and len(chosen) > 1)
+    ]
     return Contents(columns, notices + settings.notices, named_by_columns=by_name)
 
 
@@ -126,7 +128,11 @@ def _length(variable: Variable, options: RecordOptions) -> int:
 
 def _is_clock(variable: Variable) -> bool:
     hinted = words.hints_at_time(variable.name) or words.is_t(variable.name)
-    if not variable.is_vector or not hinted or variable.shape[0] < 2:
+    return hinted and variable.is_vector and _counts_evenly(variable)
+
+
+def _counts_evenly(variable: Variable) -> bool:
+    if variable.shape[0] < 2:
         return False
     check_values(variable.shape[0])
     columns = [Column(variable.name, variable.load().ravel())]
@@ -168,8 +174,11 @@ def _likeliest(
         groups[variable.shape[0] if variable.is_vector else variable.name].append(variable)
     matrices = [variable for variable in signals if not variable.is_vector]
     if len(matrices) == 1 and (beside := groups.pop(_length(matrices[0], options), None)):
+        # Whatever its name, a vector that only counts along a matrix is its clock.
+        groups[matrices[0].name] += filter(_counts_evenly, beside)
         why = f"{quote(matrices[0].name)} was read. Name the variables in columns to use more"
-        notices.append(left_out((variable.name for variable in beside), why))
+        if others := [v.name for v in beside if v not in groups[matrices[0].name]]:
+            notices.append(left_out(others, why))
     choices = {group[0].name: group for group in groups.values()}
     lengths = {name: _length(group[0], options) for name, group in choices.items()}
     try:

@@ -14,8 +14,8 @@ from unbraid_core.formats.contents import Column, Contents, check_shape
 from unbraid_core.formats.frames import frame_columns
 from unbraid_core.formats.opening import SUPPORTED
 from unbraid_core.formats.text import preamble
-from unbraid_core.formats.text.cells import parse_block
-from unbraid_core.formats.text.dialect import find_dialect, split
+from unbraid_core.formats.text.cells import as_bytes, parse_block
+from unbraid_core.formats.text.dialect import find_dialect, kind_of, split
 from unbraid_core.formats.text.layout import Layout, find_layout
 from unbraid_core.limits import FEWEST_SAMPLES, check_values
 from unbraid_core.options import RecordOptions
@@ -85,6 +85,12 @@ def _turned(text: str, options: RecordOptions) -> str:
     width = len(split(lines[-1][:100_000], separator))
     if options.time_axis is None and width < max(FEWEST_SAMPLES, 2 * len(lines)):
         return text
+    headed = any(
+        sum(kind_of(cell) == "text" for cell in split(line[:100_000], separator)) > width / 2
+        for line in lines[:10]
+    )
+    if options.time_axis is None and headed:
+        return text
     check_values(text.count(separator) if separator != " " else width * len(lines))
     rows = [split(line, separator) for line in text.split("\n") if line.strip()]
     preface = [" ".join(row) for row in rows if 2 * len(row) < width]
@@ -95,13 +101,14 @@ def _turned(text: str, options: RecordOptions) -> str:
 def _table(lines: list[str], source: Path | bytes, options: RecordOptions) -> Contents:
     layout = find_layout(lines)
     check_shape(0, len(layout.kinds), options)
-    cut = _ends_in_mid_row(source, layout)
+    notices = []
+    if _ends_in_mid_row(source, layout):
+        source = as_bytes(source).rpartition(b"\n")[0]
+        notices.append(Notice(code="cut_short", message="The last row is cut short: left out."))
     if layout.dialect.separator == " ":
         source = _single_spaced(source)
-    frame, notices = parse_block(source, layout)
-    if cut and frame.height and frame.row(-1)[0] is not None and None in frame.row(-1):
-        frame = frame.head(-1)
-        notices.append(Notice(code="cut_short", message="The last row is cut short: left out."))
+    frame, repairs = parse_block(source, layout)
+    notices += repairs
     frame = _without_blank_rows(frame, layout, notices)
     stamps = [index for index, kind in enumerate(layout.kinds) if kind == "stamp"]
     columns = frame_columns(frame, layout.names, stamps, notices)
@@ -121,13 +128,13 @@ def _ends_in_mid_row(source: Path | bytes, layout: Layout) -> bool:
             source = file.read()
     *before, last = source[-HEAD_BYTES:].rstrip(b"\0").decode("latin_1").rsplit("\n", 2)
     widths = [len(split(line, layout.dialect.separator)) for line in (*before[-1:], last)]
-    return bool(last.strip()) and widths[-1] < widths[0]
+    unfinished = widths[-1] < widths[0] or last.count('"') % 2 == 1
+    return unfinished and bool(re.match(r"\W*\d", last))
 
 
 def _single_spaced(source: Path | bytes) -> bytes:
     """One space between cells and none around them, as polars needs."""
-    data = source.read_bytes() if isinstance(source, Path) else source
-    letters = np.frombuffer(data.replace(b"\t", b" "), np.uint8)
+    letters = np.frombuffer(as_bytes(source).replace(b"\t", b" "), np.uint8)
     keep = letters != ord(" ")
     keep[1:] |= letters[:-1] > ord(" ")
     return letters[keep].tobytes()

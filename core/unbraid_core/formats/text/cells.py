@@ -8,7 +8,7 @@ import polars as pl
 from unbraid_core.errors import InvalidRecord
 from unbraid_core.formats.contents import quote
 from unbraid_core.formats.stamps import STAMP, respelled
-from unbraid_core.formats.text.dialect import MISSING
+from unbraid_core.formats.text.dialect import MISSING, SPACED
 from unbraid_core.formats.text.layout import Layout
 from unbraid_core.limits import MOST_VALUES, check_values
 from unbraid_core.result import Notice
@@ -27,7 +27,20 @@ def parse_block(source: Path | bytes, layout: Layout) -> tuple[pl.DataFrame, lis
         else:
             if _is_clean(frame, layout):
                 return frame.drop(OVERFLOW), []
-    return _mend(_read(source, layout, pl.String), layout)
+    try:
+        cells = _read(source, layout, pl.String)
+    except pl.exceptions.ComputeError:
+        lines = enumerate(as_bytes(source).split(b"\n")[layout.start :], layout.start + 1)
+        if odd := next((number for number, line in lines if line.count(b'"') % 2), None):
+            raise InvalidRecord(
+                f"Line {odd:,} has a quote that is not closed. Correct it."
+            ) from None
+        raise
+    return _mend(cells, layout)
+
+
+def as_bytes(source: Path | bytes) -> bytes:
+    return source.read_bytes() if isinstance(source, Path) else source
 
 
 def _read(source: Path | bytes, layout: Layout, numbers: type[pl.DataType]) -> pl.DataFrame:
@@ -79,6 +92,7 @@ def _mend(cells: pl.DataFrame, layout: Layout) -> tuple[pl.DataFrame, list[Notic
             good = parsed.is_not_null()
             if kind == "missing" and index > 0 and not good.any():
                 continue  # Comments beside some of the rows.
+            _refuse_other_spelling(column, good, layout)
             frame = frame.with_columns(parsed.set(column.is_not_null() & ~good, np.nan))
         valued.append(good.to_numpy())
         unread.append((column.is_not_null() & ~good).to_numpy())
@@ -97,6 +111,17 @@ def _mend(cells: pl.DataFrame, layout: Layout) -> tuple[pl.DataFrame, list[Notic
     return frame.filter(~pl.Series(notes)), notices
 
 
+def _refuse_other_spelling(cells: pl.Series, good: pl.Series, layout: Layout) -> None:
+    """To take every "(1.5)" as missing would keep only the positive half of a signal."""
+    odd = ~good & cells.str.contains(r"^[^\pL\d#]{0,2}\d[\d.,]*(?:[^\d:/]{1,4})?$").fill_null(False)
+    if odd.sum() > max(3, 0.02 * len(cells)):
+        row = odd.arg_max() or 0
+        raise InvalidRecord(
+            f"Line {layout.start + row + 1:,} has {quote(cells[row])}, and {odd.sum():,} cells of "
+            "that column are no plain number. Write numbers like -1.5, with units in the heading."
+        )
+
+
 def _numbers(cells: pl.Series, decimal_comma: bool) -> pl.Series:
     """Floats, with NaN for a word that means missing and null for an empty or unreadable cell."""
     plain = cells.cast(pl.Float64, strict=False)
@@ -105,6 +130,8 @@ def _numbers(cells: pl.Series, decimal_comma: bool) -> pl.Series:
     text = cells.str.replace_many(
         {"−": "-", "- ": "-", "+ ": ""} | dict.fromkeys("'’\u00a0\u202f", "")
     )
+    spaced = text.str.contains(f"^{SPACED}$")
+    text = text.str.replace_all(" ", "").zip_with(spaced.fill_null(False), text)
     text = text.str.replace(r"(\d)[dD]([-+]?\d+)$", "${1}e${2}")
     digits = text.filter(text.str.contains(r"^[-+]?[\d.,]+(?:[eE][-+]?\d+)?$"))
     for mark, other in (",.", ".,"):
@@ -144,6 +171,7 @@ def _ragged(cells: pl.DataFrame, layout: Layout) -> np.ndarray:
     if layout.dialect.separator == " ":
         last = max(index for index, kind in enumerate(layout.kinds) if kind == "number")
         short = cells[:, last].is_null() & cells[:, 0].is_not_null()
+        short[cells[:, 0].is_not_null().arg_true()[-1:]] = False  # The last row may just end early.
         if short.sum() < cells.height / 10:
             ragged |= short
     return ragged.to_numpy()

@@ -9,7 +9,10 @@ from unbraid_core.formats.stamps import is_stamp
 
 # A space stands for any run of blanks. Among equally good separators, the earlier wins.
 SEPARATORS = ("\t", ";", "|", ",", " ")
+# Without its decimals, "512 498" could as well be two numbers.
+SPACED = r"[-+]?\d{1,3}(?: \d{3})+[.,]\d+"
 NUMBER = re.compile(
+    rf"{SPACED}|"
     r"(?:[-+−] ?)?(?:\d+(?:[.,]\d*)?|[.,]\d+|\d{1,3}(?:[.,'’\u00a0\u202f]\d{3})+(?:[.,]\d+)?)"
     r"(?:[eEdD][-+−]?\d+)?"
 )

@@ -40,7 +40,7 @@ def find_layout(lines: list[str]) -> Layout:
     width = max(len(kinds), len(names))
     padding = [""] * width
     kinds += ["missing"] * (width - len(kinds))
-    quoted = any('"' in line for line in lines[start:])
+    quoted = any(line.count('"') > 1 for line in lines[start:])
     names, units = (names + padding)[:width], (units + padding)[:width]
     return Layout(dialect, start, kinds, names, units, quoted, sample)
 
@@ -82,8 +82,9 @@ def _is_row(line: str, separator: str, kinds: list[Kind], fewest: int) -> bool:
     values = [(want, have) for want, have in pairs if want in ("number", "stamp")]
     right = sum(want == have for want, have in values)
     wrong = sum(have not in (want, "missing") for want, have in values)
-    leads = pairs[0][0] == "text" or pairs[0][1] in (pairs[0][0], "missing", "number")
-    leads &= not values or values[0][1] in (values[0][0], "missing")
+    # A setting such as "Gain,10,10" differs from a row only in its first cell.
+    leads = not values or values[0][1] in (values[0][0], "missing")
+    leads |= right == len(values) - 1 > 1 and bool(re.fullmatch(r"\D*\d+[.,]\d+", cells[0]))
     gaps = sum(cell.casefold() == "nan" for cell in cells)
     enough = right + gaps >= min(2, len(values), fewest) and right + gaps > wrong
     is_setting = pairs[0][0] == "missing" and pairs[0][1] == "text"
