@@ -58,7 +58,7 @@ def test_jitter_is_resampled_and_gaps_stay_gaps(timed, seed):
     record = read(timed(times, wave))
 
     true = np.sin(2 * np.pi * 12 * np.arange(record.samples) / record.sample_rate)
-    assert np.nanmax(np.abs(record.signals[0] - true)[:-1]) < 0.02
+    assert np.nanmax(np.abs(record.signals[0] - true)) < 0.05  # Straight lines give 0.1.
     assert np.abs(wave[:700] - true[:700]).max() > 0.5
     assert 45 < np.isnan(record.signals).sum() < 56
     assert codes(record) == {"resampled", "missing_rows"}
