@@ -39,6 +39,7 @@ class Bands:
     floor: Tensor
     leakage: Leakage
     samples: int
+    dispersion: float = 1.0  # the weights are already divided by it
 
     @cached_property
     def centres(self) -> Tensor:
@@ -66,9 +67,13 @@ class Periodogram:
         signals: Tensor,
         band: tuple[float, float] | None = None,
         present: float = 1.0,
+        dispersion: float = 1.0,
         device: torch.device | None = None,
     ) -> None:
-        """`band` is in radians per sample; `present` is the share of time that was measured."""
+        """`band` is in radians per sample; `present` is the share of time that was measured.
+
+        `dispersion` is how many neighbouring frequencies a record in bursts ties together.
+        """
         self.samples = samples = signals.shape[1]
         self.device = device or signals.device
         size = next_fast_len(samples, real=True)
@@ -78,7 +83,8 @@ class Periodogram:
         self._flat = flank / size, (samples - flank) / size
         ramp = torch.linspace(0, math.pi / 2, flank + 2, device=signals.device)[1:-1].sin().square()
         energy, fourth = (samples - 2 * flank + 2 * float(ramp.pow(p).sum()) for p in (2, 4))
-        self.worth = present * energy**2 / fourth / size
+        self.worth = present * energy**2 / fourth / size / dispersion
+        self.dispersion, self.resolution = dispersion, self.step * dispersion
         self.leakage = Leakage(1 / energy, 1.2 * math.pi / flank)
         low, high = band or (0, math.pi)
         self.first = max(1, math.ceil(low / self.step))
@@ -147,6 +153,7 @@ class Periodogram:
             floor,
             self.leakage,
             self.samples,
+            self.dispersion,
         )
 
     def _sum_cells(self) -> tuple[np.ndarray, Tensor]:

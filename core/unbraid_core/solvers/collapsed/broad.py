@@ -1,13 +1,13 @@
 """Search for sources of any width, beside white noise."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from unbraid_core.progress import Tick
 from unbraid_core.solvers.collapsed.bands import Bands
 from unbraid_core.solvers.collapsed.kernels import SHORTEST, USUAL, Kernel, spectra
 from unbraid_core.solvers.collapsed.model import Model, stack
@@ -27,7 +27,7 @@ class BroadSearch:
 
     bands: Bands
     kernels: tuple[Kernel, ...]
-    tick: Callable[[], None]
+    tick: Tick
 
     def with_count(self, count: int) -> Fit:
         fit = self.settle(self.fresh(count, STARTS))
@@ -36,7 +36,7 @@ class BroadSearch:
                 break
             better = self.rekernel(self.settle(stack([fit.best, self.replaced(fit.best)])))
             fit, gain = better, fit.cost - better.cost
-            if gain < CLOSE:
+            if gain < CLOSE * self.misfit(fit) ** 2:
                 break
         return fit
 
@@ -83,7 +83,9 @@ class BroadSearch:
         if to_beat is not None and fit.converged and fit.cost > to_beat + CLOSE:
             return fit
         leaders = fit.model.candidates(np.arange(max(1, min(starts.batch // 2, 5))))
-        return score(leaders, self.bands, 50, 0.03, tick=self.tick, caution=1e-3)
+        # Gains that are tiny beside what no candidate explains are not worth a step.
+        tolerance = 0.03 * max(self.misfit(fit), 1) ** 2
+        return score(leaders, self.bands, 60, min(tolerance, 5), tick=self.tick, caution=1e-3)
 
     def misfit(self, fit: Fit) -> float:
         """The residual's χ² over the most that chance would give."""
@@ -170,6 +172,8 @@ class BroadSearch:
             if changed.cost > fit.cost - 1:
                 break
             fit = changed
+            if self.misfit(fit) <= 1:
+                break
         return fit
 
     def _changed(self, model: Model, chosen: list[int], kernel: Kernel) -> Model:

@@ -7,13 +7,13 @@ leave open only the rotations among sources, so that is where the decoder answer
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
+from unbraid_core.progress import Tick
 from unbraid_core.solvers.collapsed.bands import Bands
 from unbraid_core.solvers.collapsed.frames import filtered
 from unbraid_core.solvers.collapsed.kernels import Kernel
@@ -37,9 +37,7 @@ class Verdict:
     pinned: list[Tensor]
 
 
-def confront(
-    model: Model, bands: Bands, signals: Tensor, weight: float, tick: Callable[[], None]
-) -> Verdict:
+def confront(model: Model, bands: Bands, signals: Tensor, weight: float, tick: Tick) -> Verdict:
     """Turn each pair of sources that the discriminator tells from its shuffle."""
     if model.count < 2:
         return Verdict(model, 2 * math.log(2), [])

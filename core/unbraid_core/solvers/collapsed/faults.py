@@ -1,9 +1,8 @@
-"""Find what loggers and the field do to a record: spikes, drift and bursts."""
+"""Find what loggers and the field do to a record: spikes and drift."""
 
 import numpy as np
 import torch
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy import ndimage
 from torch import Tensor
 
 from unbraid_core.devices import blocks
@@ -13,7 +12,6 @@ GLIMPSE = 4096
 SPIKE, AROUND = 8.0, 16
 MOST_SPIKES = 200_000
 DRIFT_ORDER, DRIFT_RATIO = 3, 100.0
-BURST_FRAME, BURST_RATIO = 128, 10.0
 
 
 def find_spikes(signals: Tensor) -> tuple[np.ndarray, np.ndarray]:
@@ -63,17 +61,20 @@ def _is_spike(windows: np.ndarray, usual: np.ndarray) -> np.ndarray:
     return abrupt & (jump > SPIKE * np.maximum(sides, usual / 2))
 
 
-def remove_drift(signals: Tensor) -> list[int]:
-    """Subtract a cubic from each channel where it dwarfs the next slowest movements."""
+def without_drift(signals: Tensor) -> tuple[Tensor, list[int]]:
+    """Subtract a cubic from each channel where it dwarfs the next slowest movements.
+
+    Also gives those channels.
+    """
     samples, pieces = signals.shape[1], 64
     if samples < 8 * pieces:
-        return []
+        return signals, []
     length = samples // pieces
     stretches = signals[:, : pieces * length].unflatten(1, (pieces, length))
     means = stretches.mean(2)
     means = (stretches.nanmean(2) if means.isnan().any() else means).double().cpu().numpy()
     middles = (2 * length * (np.arange(pieces) + 0.5) - 1) / (samples - 1) - 1
-    drifting = []
+    drifting: list[int] = []
     for channel, row in enumerate(means):
         if (seen := ~np.isnan(row)).sum() < pieces // 2:
             continue
@@ -85,30 +86,7 @@ def remove_drift(signals: Tensor) -> list[int]:
             trend = torch.zeros_like(times)
             for coefficient in np.polyfit(middles[seen], row[seen], DRIFT_ORDER):
                 trend.mul_(times).add_(coefficient)
+            signals = signals if drifting else signals.clone()
             signals[channel] -= trend
             drifting.append(channel)
-    return drifting
-
-
-def burst_gains(signals: Tensor) -> Tensor | None:
-    """Gains over time that bring sustained bursts down to the usual level, if there are any.
-
-    In a burst the record shows the load's own spectrum; the ringing after it shows the modes. So
-    loudness is the median over frequencies, which a few ringing modes do not move.
-    """
-    samples = signals.shape[1]
-    if samples < 24 * BURST_FRAME:
-        return None
-    step = max(BURST_FRAME // 2, samples // 512)
-    taper = torch.hann_window(BURST_FRAME, device=signals.device)
-    frames = signals[:: -(-len(signals) // 4)].unfold(1, BURST_FRAME, step)
-    power = torch.view_as_real(torch.fft.rfft(frames * taper)).square().sum((0, 3)).cpu().numpy()
-    loudness = np.median(power / (np.median(power, 0) + 1e-30), 1)
-    loudness = ndimage.median_filter(loudness, 5, mode="nearest")
-    loudness = loudness / max(np.median(loudness), 1e-30)
-    if loudness.max() < BURST_RATIO:
-        return None
-    excess = np.log(np.maximum(ndimage.maximum_filter1d(loudness, 3) / 2, 1))
-    gains = np.exp(-0.5 * ndimage.gaussian_filter1d(excess, 0.7))
-    middles = BURST_FRAME / 2 + step * np.arange(len(gains))
-    return signals.new_tensor(np.interp(np.arange(samples), middles, gains))
+    return signals, drifting

@@ -1,42 +1,67 @@
-"""Fit the collapsed model to a repaired record."""
+"""Fit the collapsed model to a repaired record: equation 19, one term after another."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from unbraid_core import enhancement
+from unbraid_core.progress import Tick
 from unbraid_core.result import Loss, Notice
-from unbraid_core.solvers.collapsed import dependence, faults
-from unbraid_core.solvers.collapsed.bands import Bands, Periodogram
-from unbraid_core.solvers.collapsed.model import Model
+from unbraid_core.solvers.collapsed import dependence
+from unbraid_core.solvers.collapsed.bands import Periodogram
+from unbraid_core.solvers.collapsed.bursts import find_bursts
+from unbraid_core.solvers.collapsed.enhancing import enhancement_penalty
 from unbraid_core.solvers.collapsed.objective import evaluate
 from unbraid_core.solvers.collapsed.peaks import resolving
 from unbraid_core.solvers.collapsed.polish import polish
-from unbraid_core.solvers.collapsed.posterior import completed, longest_run, prior_of
-from unbraid_core.solvers.collapsed.repair import bridged
-from unbraid_core.solvers.collapsed.scoring import score
-from unbraid_core.solvers.collapsed.search import search
-from unbraid_core.solvers.collapsed.sources import Group, gather
+from unbraid_core.solvers.collapsed.posterior import prior_of, redrawn
+from unbraid_core.solvers.collapsed.repair import Repaired, bridged
+from unbraid_core.solvers.collapsed.scoring import Fit, score
+from unbraid_core.solvers.collapsed.search import Search
+from unbraid_core.solvers.collapsed.sources import Group
 from unbraid_core.task import Task
 
+FEW_GAPS = 0.005  # a share of the time
+# The bands are a few thousand numbers, on which a GPU's launches cost more than they save.
+HOST = torch.device("cpu")
 BURSTS = Notice(
     code="bursts",
-    message="The load comes in strong bursts, which were weighted down. The modes come from the "
-    "quieter stretches and the ringing after each burst, so they may differ at large amplitude.",
+    message="The load comes in strong bursts, so the record is worth less than its length. "
+    "The standard deviations allow for that.",
+)
+BURSTS_LEFT_OUT = Notice(
+    code="bursts",
+    message="Strong bursts were left out of the fit, since the quiet part shows more modes. "
+    "The sources cover the whole record.",
 )
 
 
 @dataclass(frozen=True)
 class Fitted:
-    model: Model
-    bands: Bands
+    """`pinned` are the changes of the mixing that the adversary has ruled out."""
+
+    fit: Fit
     groups: list[Group]
     pinned: list[Tensor]
     loss: Loss
-    converged: bool
     warnings: list[Notice]
+
+
+@dataclass(frozen=True)
+class _Reading:
+    """One way to weigh the record over time, and the search's answer on it."""
+
+    search: Search
+    fit: Fit
+    gains: Tensor | None
+    dispersion: float
+
+    @property
+    def modes(self) -> int:
+        return sum(group.kind == "mode" for group in self.search.sources(self.fit))
 
 
 def band_of(task: Task) -> tuple[float, float] | None:
@@ -47,53 +72,73 @@ def band_of(task: Task) -> tuple[float, float] | None:
     return low, min(high, math.pi)
 
 
-def fit_record(
-    task: Task, signals: Tensor, missing: Tensor | None, tick: Callable[[], None]
-) -> Fitted:
+def fit_record(task: Task, record: Repaired, tick: Tick) -> Fitted:
     spec, band = task.spec, band_of(task)
-    count = None if spec.sources == "auto" else spec.sources
-    whole = bridged(signals, missing, tick)
-    gains = faults.burst_gains(whole)
-    present = 1.0 if missing is None else 1 - float(signals.isnan().all(0).float().mean())
-    periodogram = Periodogram(_levelled(whole, gains), band, present, torch.device("cpu"))
-    fit = search(periodogram, count, spec.prior, tick)
-    if missing is not None and fit.model.count and float(missing.float().mean()) > 0.005:
+    whole = bridged(record.signals, record.missing, tick)
+    bursts = find_bursts(whole)
+    reading = _read(task, record, whole, None, bursts.dispersion if bursts else 1.0, tick)
+    notices = [BURSTS] if bursts else []
+    if bursts and bursts.gains is not None and reading.fit.model.mixing.is_complex():
+        quiet = _read(task, record, whole, bursts.gains, 1.0, tick)
+        if quiet.modes > reading.modes:
+            reading, notices = quiet, [BURSTS_LEFT_OUT]
+    search, fit = reading.search, reading.fit
+    if record.missing is not None and fit.model.count and record.missing.float().mean() > FEW_GAPS:
         # Bridges are too smooth, and break each mode's ringing. Draws from the model do neither.
         prior = prior_of(fit.best, fit.model.mixing[0, :0], fit.bands, band)
-        frames = prior.frames(signals.shape[1], longest_run(missing))
-        whole = completed(
-            signals, missing, frames, prior.on_frame(signals, frames.size)[0], True, tick
-        )
-        periodogram = Periodogram(_levelled(whole, gains), band, 1.0, torch.device("cpu"))
-        bands = (
-            resolving(periodogram, fit.model)
-            if fit.model.mixing.is_complex()
-            else periodogram.pool(fit.model.edges(periodogram))
-        )
-        fit = score(fit.best, bands, 20, 0.05, tick=tick, caution=1e-3)
-    model = fit.best if band or gains is not None else polish(fit, signals, tick)
+        whole = redrawn(record.signals, record.missing, prior, tick)
+        periodogram = _periodogram(whole, band, reading.gains, reading.dispersion, 1.0)
+        periodogram.worth = search.periodogram.worth
+        search = replace(search, periodogram=periodogram)
+        fit = score(fit.best, resolving(periodogram, fit.model), 20, 0.1, tick=tick, caution=1e-3)
+    penalty = None
+    if (weights := enhancement.weights(spec)) and fit.model.count:
+        penalty = enhancement_penalty(weights, whole.shape[1])
+        fit = score(fit.best, fit.bands, 50, tick=tick, penalty=penalty)
+    elif band is None and not bursts:
+        fit = replace(fit, model=polish(fit, record.signals, tick))
+    fit = replace(fit, model=fit.best)
     weight = dependence.DEFAULT_WEIGHT if spec.adversary_weight is None else spec.adversary_weight
     adversary, pinned = None, []
     if spec.method == "half-avae" and weight:
-        verdict = dependence.confront(model, fit.bands, whole, weight, tick)
-        model, adversary, pinned = verdict.model, verdict.loss, verdict.pinned
-    groups = gather(periodogram, model, fit.bands, merge_broad=count is None)
-    constant = math.log(math.tau) * model.channels * float(fit.bands.weights.sum())
-    elbo = -(float(evaluate(model, fit.bands).loss) + constant) / periodogram.worth
-    notices = [] if gains is None else [BURSTS]
-    return Fitted(
-        model,
-        fit.bands,
-        groups,
-        pinned,
-        Loss(elbo=elbo, adversary=adversary),
-        fit.converged,
-        notices,
+        verdict = dependence.confront(fit.model, fit.bands, whole, weight, tick)
+        fit, adversary, pinned = replace(fit, model=verdict.model), verdict.loss, verdict.pinned
+    at = evaluate(fit.model, fit.bands)
+    constant = math.log(math.tau) * fit.model.channels * float(fit.bands.weights.sum())
+    loss = Loss(
+        elbo=-(float(at.loss) + constant) / search.periodogram.worth,
+        adversary=adversary,
+        enhancement=float(penalty(at)) if penalty else None,
     )
+    return Fitted(fit, search.sources(fit), pinned, loss, notices)
 
 
-def _levelled(signals: Tensor, gains: Tensor | None) -> Tensor:
-    if gains is None:
-        return signals
-    levelled = signals * gains
-    return levelled.mul_(signals.norm() / levelled.norm())
+def _read(
+    task: Task, record: Repaired, whole: Tensor, gains: Tensor | None, dispersion: float, tick: Tick
+) -> _Reading:
+    present = 1.0
+    if record.missing is not None:
+        present -= float(record.signals.isnan().all(0).float().mean())
+    search = Search(
+        _periodogram(whole, band_of(task), gains, dispersion, present),
+        None if task.spec.sources == "auto" else task.spec.sources,
+        task.spec.prior,
+        math.tau * np.array(task.expected_frequencies) / task.sample_rate,
+        tick,
+    )
+    return _Reading(search, search.run(), gains, dispersion)
+
+
+def _periodogram(
+    whole: Tensor,
+    band: tuple[float, float] | None,
+    gains: Tensor | None,
+    dispersion: float,
+    present: float,
+) -> Periodogram:
+    if gains is not None:
+        # At the whole record's level, so that a source still has unit variance over all of it.
+        present *= float(gains.square().mean())
+        quiet = whole * gains
+        whole = quiet.mul_(whole.norm() / quiet.norm() * math.sqrt(present))
+    return Periodogram(whole, band, present, dispersion, HOST)

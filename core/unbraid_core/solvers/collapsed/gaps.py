@@ -11,7 +11,8 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from unbraid_core.solvers.collapsed.frames import filtered
+from unbraid_core.progress import Tick
+from unbraid_core.solvers.collapsed.frames import Frames, filtered
 
 MOST_DENSE = 1000  # missing values that are solved for directly
 LONG_RUN = 9
@@ -54,7 +55,7 @@ def lag_index(missing: Tensor) -> Tensor:
     return (rows[:, None] * channels + rows) * size + (times[:, None] - times) % size
 
 
-def fill(frame: Tensor, prior: Circulant, probes: int, tick: Callable[[], None]) -> Filled:
+def fill(frame: Tensor, prior: Circulant, probes: int, tick: Tick) -> Filled:
     """Fill the NaNs of (channels, time). Few of them get exact probes, many get random ones."""
     missing = frame.isnan()
     known, count = frame.nan_to_num(), int(missing.sum())
@@ -77,36 +78,43 @@ def fill(frame: Tensor, prior: Circulant, probes: int, tick: Callable[[], None])
     return Filled(known + solution[0], solution[1:].float() / max(probes, 1) ** 0.5, converged)
 
 
+def completed(
+    signals: Tensor, missing: Tensor, frames: Frames, prior: Circulant, draw: bool, tick: Tick
+) -> Tensor:
+    """A whole record with its gaps filled by their conditional means, or by one draw."""
+    whole = signals.clone()
+    for times in frames.with_gaps(missing, signals.device):
+        tick()
+        filled = fill(frames.read(signals, times), prior, int(draw), tick)
+        frames.write(whole, times, filled.frame + filled.probes.sum(0))
+    return whole
+
+
 def _conjugate_gradients(
-    prior: Circulant,
-    missing: Tensor,
-    residual: Tensor,
-    tolerances: Tensor,
-    tick: Callable[[], None],
+    prior: Circulant, missing: Tensor, residual: Tensor, tolerances: Tensor, tick: Tick
 ) -> tuple[Tensor, bool]:
-    precondition = _preconditioner(prior, missing)
-    solution, active = (
-        torch.zeros_like(residual),
-        torch.arange(len(residual), device=residual.device),
-    )
-    direction = precondition(residual)
-    energy = (residual * direction).sum((1, 2))
+    """Block conjugate gradients. A gap's ends leave a few hard directions, and each right-hand
+    side finds some of them for all."""
+    precondition, shape = _preconditioner(prior, missing), missing.shape
+    residual = residual.flatten(1)
+    solution = torch.zeros_like(residual)
+    directions = images = residual[:0]
     for _ in range(MOST_ROUNDS):
         tick()
-        if not (going := energy > tolerances[active]).all():
-            active, residual, direction, energy = (
-                part[going] for part in (active, residual, direction, energy)
-            )
-            if not len(active):
-                return solution, True
-        image = filtered(prior.precision, direction).mul_(missing)
-        step = (energy / (direction * image).sum((1, 2)))[:, None, None]
-        solution.index_add_(0, active, step * direction)
-        residual = residual.addcmul_(step, image, value=-1)
-        smoothed = precondition(residual)
-        energy, before = (residual * smoothed).sum((1, 2)), energy
-        direction = smoothed.addcmul_((energy / before)[:, None, None], direction)
-    return solution, False
+        smoothed = precondition(residual.unflatten(1, shape)).flatten(1)
+        if (torch.linalg.vecdot(residual, smoothed) < tolerances).all():
+            return solution.unflatten(1, shape), True
+        directions = smoothed.addmm_(smoothed @ images.T, directions, alpha=-1)
+        images = filtered(prior.precision, directions.unflatten(1, shape)).mul_(missing).flatten(1)
+        gram = directions @ images.T
+        scales = gram.diagonal().clamp(min=1e-300).rsqrt()
+        sizes, axes = torch.linalg.eigh(gram * scales * scales[:, None])
+        basis = (axes * scales[:, None] * sizes.rsqrt())[:, sizes > 1e-12].T
+        directions, images = basis @ directions, basis @ images
+        steps = residual @ directions.T
+        solution.addmm_(steps, directions)
+        residual.addmm_(steps, images, alpha=-1)
+    return solution.unflatten(1, shape), False
 
 
 def _preconditioner(prior: Circulant, missing: Tensor) -> Callable[[Tensor], Tensor]:

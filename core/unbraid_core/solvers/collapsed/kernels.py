@@ -23,6 +23,7 @@ class Kernel(IntEnum):
 
 NAMES = ("squared-exponential", "matern", "oscillator", "oscillator")
 SHORTEST = 0.3  # a length scale at which a source is white
+LINE = 2.7  # the half-width of a steady line, in radians per record
 # An oscillator's tilt and log reach: their usual values, and how far they usually stray.
 USUAL, STRAY = (1.0, math.log(0.5)), (1.0, 0.7)
 
@@ -100,24 +101,27 @@ def _oscillator(
     """
     log_decay, centre, tilt, log_reach = parameters
     damping = (-log_decay).exp()
-    width = damping + leakage.width
+    # A record's length adds to a wide peak's width, and sets that of a line.
+    width = (damping * (damping + 2 * leakage.width) + (LINE * leakage.width) ** 2).sqrt()
     near, far = nodes - centre, nodes + centre
     distance = 4 * (near / 2).sin().square()
     near_pole = 1 / (distance + width.square())
     far_pole = 1 / (4 * (far / 2).sin().square() + width.square())
     at_peak = 4 * centre.sin().square() + width.square()
     skirts = 1 / (1 + (distance / leakage.skirt**2).square())
-    height = damping + leakage.width * skirts
+    height = damping + (width - damping) * skirts
     nodes = nodes.clamp(min=1e-12)
     slant = 2 * ((nodes / 2).sin().log() - (centre / 2).sin().log())
     reach = log_reach.exp()
     away = (nodes.log() - centre.log()) / reach if local else torch.zeros_like(reach)
     fade = away.square()
-    density = (tilt * slant - fade).clamp(min=-60).exp() * height * near_pole * far_pole * at_peak
+    density = (tilt * slant - fade).clamp(min=-25).exp() * height * near_pole * far_pole * at_peak
     if not with_slopes:
         return [density]
-    by_decay = damping * (2 * width * (near_pole + far_pole - 1 / at_peak) - 1 / height)
-    skirt_slope = (2 * leakage.width / leakage.skirt**4) * skirts.square() * distance / height
+    widening = (damping + leakage.width) / width
+    by_width = 2 * width * (near_pole + far_pole - 1 / at_peak)
+    by_decay = damping * (widening * by_width - (1 + (widening - 1) * skirts) / height)
+    skirt_slope = (2 * (width - damping) / leakage.skirt**4) * skirts.square() * distance / height
     by_centre = 2 * (near.sin() * (near_pole + skirt_slope) - far.sin() * far_pole) + (
         4 * (2 * centre).sin() / at_peak - tilt / (centre / 2).tan()
     )

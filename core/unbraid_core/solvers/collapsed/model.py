@@ -1,6 +1,7 @@
 """The parameters that are fitted: S(f) = Σ pᵢ(f) aᵢaᵢᴴ + N(f)."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -47,9 +48,9 @@ class Model:
     def channels(self) -> int:
         return self.mixing.shape[1]
 
-    @property
+    @cached_property
     def oscillates(self) -> np.ndarray:
-        return self.kernels >= Kernel.OSCILLATOR
+        return self.kernels >= int(Kernel.OSCILLATOR)
 
     @property
     def parameters(self) -> np.ndarray:
@@ -93,10 +94,15 @@ class Model:
         priors = self.priors[0].cpu().numpy()
         return priors[:, 1], np.exp(-priors[:, 0])
 
+    def similarity(self) -> np.ndarray:
+        """The modal assurance criterion of each pair of the first candidate's columns."""
+        columns = torch.nn.functional.normalize(self.mixing[0], dim=0, eps=1e-100)
+        return (columns.mH @ columns).abs().square().cpu().numpy()
+
     def edges(self, periodogram: Periodogram) -> np.ndarray:
         """Bands that resolve the first candidate's peaks."""
         centres, rates = (values[self.oscillates[0]] for values in self.poles())
-        return periodogram.edges(centres, rates + float(periodogram.leakage.width))
+        return periodogram.edges(centres, rates + kernels.LINE * float(periodogram.leakage.width))
 
     def densities(self, bands: Bands, with_slopes: bool = False) -> Tensor:
         """(batch, components, 1 or 5, bands): each component's spectrum, then its slopes."""

@@ -1,109 +1,124 @@
 """Count the narrow peaks of a record, against a background that may be any smooth shape."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from unbraid_core.solvers.collapsed.background import SPACING, first_background
+from unbraid_core.limits import MOST_SOURCES
+from unbraid_core.progress import Tick
+from unbraid_core.solvers.collapsed.background import first_background
 from unbraid_core.solvers.collapsed.bands import Bands, Periodogram
+from unbraid_core.solvers.collapsed.evidence import chance, standing
 from unbraid_core.solvers.collapsed.kernels import USUAL, Kernel
 from unbraid_core.solvers.collapsed.model import Model
-from unbraid_core.solvers.collapsed.objective import evaluate
 from unbraid_core.solvers.collapsed.scan import Peak, scan
 from unbraid_core.solvers.collapsed.scoring import Fit, score
 
 # Real modes share their loads and are not quite linear, so a sum of independent ones is right
 # only down to about this share of the local power.
 TRUST = 3e-3
-ROUNDS = 6
+ROUNDS = 5
+# A scan sees a peak through a plain window and an unfitted background, so it is asked for less.
+SCAN_SHARE = 0.7
+# Peaks of one shape with no dip between them are one mode, whose frequency wanders.
+SAME_SHAPE, NO_DIP = 0.8, 1.5
 
 
 @dataclass(frozen=True)
-class Standing:
-    """How well the record supports each component.
+class PeakSearch:
+    """`expected` are frequencies at which modes were seen before."""
 
-    `evidence` is the nats that it wins over a smooth bump in its place. `dispersion` is how much
-    more the spectrum around it scatters than that of a stationary Gaussian record would.
-    """
+    periodogram: Periodogram
+    expected: np.ndarray
+    tick: Tick
 
-    evidence: np.ndarray
-    dispersion: np.ndarray
+    def run(self) -> Fit | None:
+        """Add the peaks that a scan shows, refit, drop those without support, and scan again."""
+        periodogram = self.periodogram
+        bands = periodogram.pool(periodogram.edges()).floored(TRUST)
+        noise = bands.weights.new_zeros(periodogram.channels)
+        model = Model.of_noise(noise, first_background(periodogram, bands))
+        tried: list[Peak] = []
+        dispersion = 1.0
+        for turn in range(ROUNDS):
+            least = SCAN_SHARE * dispersion * self.chance(None)
+            found = scan(periodogram, model, TRUST, least, raw=turn == 0)
+            found = [peak for peak in found if not any(_same(peak, old) for old in tried)]
+            if not (found := found[: MOST_SOURCES - model.count]):
+                break
+            before, tried = model.count, tried + found
+            fit = self._refit(_with_peaks(model, found), 5, 1.0)
+            support = standing(fit.model, fit.bands)
+            evidence = support.evidence / self.chance(fit.model)
+            model = _merged(fit.model.components(np.flatnonzero(evidence > 1)), periodogram)
+            dispersion = float(np.median(support.dispersion))
+            if model.count == MOST_SOURCES or not (evidence > support.dispersion)[before:].any():
+                break
+        for _ in range(3 if model.count else 0):
+            # The background goes on creeping long after the peaks have stopped.
+            tolerance = 0.1 * model.count * dispersion + 0.003 * model.parameters[0]
+            fit = self._refit(model, 30, tolerance)
+            if (model := _merged(fit.model, periodogram)).count == fit.model.count:
+                break
+        return fit if model.count else None
 
+    def forced(self, fit: Fit, number: int) -> Fit:
+        """With up to `number` more peaks, however little supports them."""
+        found = scan(self.periodogram, fit.model, TRUST, 0.0, raw=False)[:number]
+        return self._refit(_with_peaks(fit.model, found), 12, 0.5) if found else fit
 
-def chance(periodogram: Periodogram) -> float:
-    """The evidence that the best peak in pure noise stays under, in 99 records of 100 or so."""
-    freedom = periodogram.channels - 1
-    return math.log(periodogram.count) + 4 + 2 * freedom + 3 * math.sqrt(freedom)
+    def chance(self, model: Model | None) -> np.ndarray:
+        """The evidence that each component needs; without a model, the least that any does."""
+        centres = self.expected[:1] if model is None else model.poles()[0]
+        needed = chance(self.periodogram, centres, self.expected)
+        return (
+            needed
+            if model
+            else needed.min(initial=chance(self.periodogram, np.zeros(1), self.expected)[0])
+        )
+
+    def _refit(self, model: Model, steps: int, tolerance: float) -> Fit:
+        bands = resolving(self.periodogram, model)
+        return score(model, bands, steps, tolerance, tick=self.tick, caution=0.02)
 
 
 def resolving(periodogram: Periodogram, model: Model) -> Bands:
-    return periodogram.pool(model.edges(periodogram)).floored(TRUST)
+    """The bands to fit a model on."""
+    bands = periodogram.pool(model.edges(periodogram))
+    return bands.floored(TRUST) if model.mixing.is_complex() else bands
 
 
-def find_peaks(periodogram: Periodogram, most: int, tick: Callable[[], None]) -> Fit | None:
-    """Add the peaks that a scan shows, refit, drop those without support, and scan again."""
-    bands = periodogram.pool(periodogram.edges()).floored(TRUST)
-    noise = bands.weights.new_zeros(periodogram.channels)
-    model = Model.of_noise(noise, first_background(periodogram, bands))
-    threshold, tried = chance(periodogram), []
-    for turn in range(ROUNDS):
-        found = scan(periodogram, model, TRUST, 0.8 * threshold, most, raw=turn == 0)
-        found = [peak for peak in found if not any(_same(peak, old) for old in tried)]
-        if not found or model.count >= most:
-            break
-        before, tried = model.count, tried + found
-        model = with_peaks(model, found[: most - before])
-        fit = score(model, resolving(periodogram, model), 7, 1.0, tick=tick, caution=0.03)
-        support = standing(fit.model, fit.bands)
-        model = fit.model.components(np.flatnonzero(support.evidence > threshold))
-        if not (support.evidence > threshold * support.dispersion)[before:].any():
-            break
-    if not model.count:
-        return None
-    return score(model, resolving(periodogram, model), 15, 0.2, tick=tick, caution=0.01)
-
-
-def with_peaks(model: Model, peaks: list[Peak]) -> Model:
+def _with_peaks(model: Model, peaks: list[Peak]) -> Model:
     priors = [[-math.log(peak.rate), peak.frequency, *USUAL] for peak in peaks]
     columns = torch.stack([peak.column for peak in peaks], 1)
     return model.adding(Kernel.PHASED_OSCILLATOR, model.priors.new_tensor([priors]), columns[None])
 
 
-def standing(model: Model, bands: Bands) -> Standing:
-    at = evaluate(model, bands)
-    power, weights = at.densities[0, :, 0], bands.weights
-    expected, seen = (part[0] for part in at.along(model.mixing))
-    ratio = (seen / expected).clamp(min=1e-9)
-    rest = (1 - power * expected).clamp(min=1e-9)  # Sherman and Morrison: S without this one
-    expected, seen = expected / rest, seen / rest.square()
-
-    def gain(densities: Tensor) -> Tensor:
-        share = densities * expected
-        return (densities * seen / (1 + share) - share.log1p()) @ weights
-
-    centres = model.priors[0, :, 1:2]
-    reach = (SPACING * centres).clamp(min=32 * math.tau / bands.samples)
-    distance = (bands.centres - centres).abs() / reach
-    bump = (1 - distance).clamp(min=0)
-    height = (power * bump) @ weights / (bump.square() @ weights).clamp(min=1e-30)
-    multiples = torch.logspace(-4, 0.5, 14, device=power.device)[:, None, None]
-    smooth = gain(multiples * height[:, None] * bump).amax(0).clamp(min=0)
-    deviance = 2 * weights * (ratio - 1 - ratio.log())
-    around = (1 - distance / 2).clamp(min=1e-9)
-    dispersion = ((around * deviance).sum(1) / around.sum(1)).clamp(min=1)
-    return Standing((gain(power) - smooth).cpu().numpy(), dispersion.cpu().numpy())
+def _merged(model: Model, periodogram: Periodogram) -> Model:
+    centres, rates = model.poles()
+    powers = model.mixing[0].abs().square().sum(0).cpu().numpy()
+    widths = NO_DIP * rates + periodogram.resolution / 2
+    close = np.abs(centres[:, None] - centres) < widths[:, None] + widths
+    close &= model.similarity() > SAME_SHAPE
+    priors, mixing = model.priors.clone(), model.mixing.clone()
+    free, kept = np.ones(model.count, bool), []
+    for lead in np.argsort(-powers).tolist():
+        if free[lead]:
+            members = close[lead] & free
+            shares = powers[members] / powers[members].sum()
+            centre = shares @ centres[members]
+            rate = shares @ (rates[members] + np.abs(centres[members] - centre) / 2)
+            priors[0, lead, 0], priors[0, lead, 1] = -math.log(rate), centre
+            mixing[0, :, lead] /= math.sqrt(shares.max())
+            free &= ~members
+            kept.append(lead)
+    return replace(model, priors=priors, mixing=mixing).components(sorted(kept))
 
 
 def _same(peak: Peak, other: Peak) -> bool:
-    close = abs(peak.frequency - other.frequency) < min(peak.rate, other.rate)
-    return close and 0.5 < peak.rate / other.rate < 2
-
-
-def force_peaks(periodogram: Periodogram, fit: Fit, number: int, tick: Callable[[], None]) -> Fit:
-    found = scan(periodogram, fit.model, TRUST, 0.0, number, raw=False)
-    model = with_peaks(fit.model, found)
-    return score(model, resolving(periodogram, model), 10, 0.2, tick=tick)
+    if abs(peak.frequency - other.frequency) > min(peak.rate, other.rate):
+        return False
+    overlap = torch.vdot(peak.column, other.column).abs() / peak.column.norm() / other.column.norm()
+    return 0.5 < peak.rate / other.rate < 2 and bool(overlap**2 > SAME_SHAPE)

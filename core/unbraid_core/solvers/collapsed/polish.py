@@ -6,7 +6,6 @@ gradient is the ring's too, once their covariance is added to the periodogram.
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +13,7 @@ import torch
 from scipy.fft import next_fast_len
 from torch import Tensor
 
+from unbraid_core.progress import Tick
 from unbraid_core.solvers.collapsed.bands import Bands
 from unbraid_core.solvers.collapsed.broad import CLOSE
 from unbraid_core.solvers.collapsed.frames import filtered
@@ -66,7 +66,7 @@ class Exact:
         return at, loss + root.diagonal().log().sum()
 
 
-def polish(fit: Fit, signals: Tensor, tick: Callable[[], None]) -> Model:
+def polish(fit: Fit, signals: Tensor, tick: Tick) -> Model:
     """The best of the leading candidates by the exact likelihood, where that can be afforded."""
     channels, samples = signals.shape
     if samples > LONGEST or fit.model.mixing.is_complex() or not fit.model.count:

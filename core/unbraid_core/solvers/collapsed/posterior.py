@@ -5,13 +5,13 @@ edge or a gap has its missing values solved for first, which makes the same filt
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from unbraid_core.progress import Tick
 from unbraid_core.solvers.collapsed import gaps
 from unbraid_core.solvers.collapsed.bands import Bands
 from unbraid_core.solvers.collapsed.frames import Frames, filtered
@@ -108,7 +108,7 @@ def cross_spectra(model: Model, weights: Tensor, power: Tensor) -> Tensor:
 
 
 def posterior(
-    signals: Tensor, prior: Prior, missing: Tensor | None, tick: Callable[[], None]
+    signals: Tensor, prior: Prior, missing: Tensor | None, tick: Tick
 ) -> tuple[Tensor, Tensor, bool]:
     """Means, variances, and whether every solve converged. `missing` flags times with a NaN."""
     frames = prior.frames(signals.shape[1], longest_run(missing))
@@ -134,21 +134,11 @@ def posterior(
     return means, variances, converged
 
 
-def completed(
-    signals: Tensor,
-    missing: Tensor,
-    frames: Frames,
-    circulant: gaps.Circulant,
-    draw: bool,
-    tick: Callable[[], None],
-) -> Tensor:
-    """The record with its gaps filled by their conditional means, or by one draw."""
-    whole = signals.clone()
-    for times in frames.with_gaps(missing, signals.device):
-        tick()
-        filled = gaps.fill(frames.read(signals, times), circulant, int(draw), tick)
-        frames.write(whole, times, filled.frame + filled.probes.sum(0))
-    return whole
+def redrawn(signals: Tensor, missing: Tensor, prior: Prior, tick: Tick) -> Tensor:
+    """The record with its gaps filled by one draw from the model."""
+    frames = prior.frames(signals.shape[1], longest_run(missing))
+    circulant = prior.on_frame(signals, frames.size)[0]
+    return gaps.completed(signals, missing, frames, circulant, True, tick)
 
 
 def longest_run(missing: Tensor | None) -> int:

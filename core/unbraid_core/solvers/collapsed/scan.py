@@ -7,12 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from unbraid_core.limits import MOST_SOURCES
 from unbraid_core.solvers.collapsed.bands import Bands, Periodogram
 from unbraid_core.solvers.collapsed.model import Model
 from unbraid_core.solvers.collapsed.objective import whiten
 
 WIDEST = 0.25  # a window's width as a share of its frequency
 CONTRAST = 1.4  # how far a peak stands above both its flanks
+IN_LINE = 0.15  # the squared cosine at which two windows see one peak
 RAW_EVIDENCE = 6.0  # nats, for that contrast in the record's own spectrum
 
 
@@ -26,7 +28,7 @@ class Peak:
 
 
 def scan(
-    periodogram: Periodogram, model: Model, floor: float, threshold: float, most: int, raw: bool
+    periodogram: Periodogram, model: Model, floor: float, threshold: float, raw: bool
 ) -> list[Peak]:
     """The windows, of any width, where one direction of the whitened spectrum is too strong.
 
@@ -35,17 +37,14 @@ def scan(
     edges = np.union1d(periodogram.cells, model.edges(periodogram))
     bands = periodogram.pool(edges).floored(floor)
     spectrum = model.spectrum(model.densities(bands)[:, :, 0], bands.centres, bands.floor)[0]
+    spectrum = spectrum.to(torch.complex64)  # the floor keeps it well conditioned
     whitener = whiten(spectrum).nan_to_num()
-    whitened = _Windows(bands, whitener @ bands.spectra @ whitener.mH)
+    whitened = _Windows(bands, whitener @ bands.spectra.to(whitener) @ whitener.mH)
     starts, ends = _windows(edges, periodogram.first)
     means, weights = whitened.mean(starts, ends)
-    ceiling = (
-        1
-        + torch.view_as_real(means - torch.eye(model.channels, device=means.device))
-        .square()
-        .sum((1, 2, 3))
-        .sqrt()
-    )
+    squares = torch.linalg.vector_norm(torch.view_as_real(means).flatten(1), dim=1).square()
+    traces = means.diagonal(dim1=1, dim2=2).real.sum(1)
+    ceiling = 1 + (squares - 2 * traces + model.channels).clamp(min=0).sqrt()  # of the eigenvalues
     hopeful = (_gain(ceiling, weights) > threshold).cpu().numpy()
     starts, ends, means, weights = starts[hopeful], ends[hopeful], means[hopeful], weights[hopeful]
     heights, axes = _strongest(means)
@@ -53,16 +52,19 @@ def scan(
     middles = (starts + ends) // 2
     filters = (whitener[middles].mH @ axes[..., None])[..., 0]
     if raw:
-        ratio = _Windows(bands, bands.spectra).contrast(starts, ends, filters)
+        ratio = _Windows(bands, bands.spectra).contrast(starts, ends, filters.to(bands.spectra))
         gains = gains * (_gain(ratio.clamp(min=1).log1p() / math.log(2), weights) > RAW_EVIDENCE)
     else:
         ratio = whitened.contrast(starts, ends, axes)
     peaks = []
-    for index in _apart(starts, ends, (gains * (ratio > CONTRAST)).cpu().numpy(), threshold)[:most]:
+    gains = gains * (ratio > CONTRAST) * (gains > threshold)
+    for index in _apart(starts, ends, gains.cpu().numpy(), axes.cpu().numpy()):
         low, high = edges[starts[index]], edges[ends[index]]
         variance = float(heights[index] - 1) * (high - low) * periodogram.step / math.pi
         column = spectrum[middles[index]] @ filters[index] * math.sqrt(1.3 * variance)
-        peaks.append(Peak(*_locate(periodogram, low, high, filters[index]), column))
+        peaks.append(
+            Peak(*_locate(periodogram, low, high, filters[index]), column.to(model.mixing))
+        )
     return peaks
 
 
@@ -71,13 +73,18 @@ class _Windows:
 
     def __init__(self, bands: Bands, matrices: Tensor) -> None:
         pad = torch.nn.functional.pad
-        self.weights = pad(bands.weights.cumsum(0), (1, 0))
-        self.sums = pad((matrices * bands.weights[:, None, None]).cumsum(0), (0, 0, 0, 0, 1, 0))
+        parts = torch.view_as_real(matrices)
+        weights = bands.weights.to(parts)
+        self.weights = pad(weights.cumsum(0), (1, 0))
+        self.sums = pad((parts * weights[:, None, None, None]).cumsum(0), (0, 0) * 3 + (1, 0))
 
     def mean(self, starts: np.ndarray, ends: np.ndarray) -> tuple[Tensor, Tensor]:
         weights = self.weights[ends] - self.weights[starts]
-        sums = torch.view_as_real(self.sums[ends] - self.sums[starts])
-        return torch.view_as_complex(sums / weights.clamp(min=1e-9)[:, None, None, None]), weights
+        low, high = (self.sums.index_select(0, torch.as_tensor(at)) for at in (starts, ends))
+        sums = high.sub_(low)
+        return torch.view_as_complex(
+            sums.div_(weights.clamp(min=1e-9)[:, None, None, None])
+        ), weights
 
     def contrast(self, starts: np.ndarray, ends: np.ndarray, axes: Tensor) -> Tensor:
         """Each window's power along its axis, over that of its stronger flank."""
@@ -122,15 +129,16 @@ def _strongest(matrices: Tensor) -> tuple[Tensor, Tensor]:
     return heights, axes
 
 
-def _apart(starts: np.ndarray, ends: np.ndarray, gains: np.ndarray, threshold: float) -> list[int]:
-    """The strongest windows that keep clear of each other."""
-    taken, chosen = np.zeros(ends.max(initial=0) + 1, bool), []
-    for index in np.argsort(-gains)[: np.count_nonzero(gains > threshold)].tolist():
-        start, end = starts[index], ends[index]
-        if not taken[start:end].any():
-            margin = (end - start) // 2 + 2
-            taken[max(start - margin, 0) : end + margin] = True
-            chosen.append(index)
+def _apart(starts: np.ndarray, ends: np.ndarray, gains: np.ndarray, axes: np.ndarray) -> list[int]:
+    """The strongest windows, but for those that a stronger one nearby and in line accounts for."""
+    margins = (ends - starts) // 2 + 2
+    covered, chosen = np.zeros(len(gains)), []
+    while len(chosen) < MOST_SOURCES and (open_ := gains * (covered < IN_LINE)).any():
+        chosen.append(best := int(open_.argmax()))
+        near = (starts < ends[best] + margins[best]) & (ends > starts[best] - margins[best])
+        covered[near] += np.abs(axes[near] @ axes[best].conj()) ** 2
+        # What shows beside a far stronger peak may be its own shadow: the next scan will tell.
+        covered[near & (gains < gains[best] / 4)] = 1
     return chosen
 
 

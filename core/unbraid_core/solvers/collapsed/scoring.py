@@ -8,16 +8,25 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from unbraid_core.progress import Tick
 from unbraid_core.solvers.collapsed.bands import Bands
+from unbraid_core.solvers.collapsed.fisher import (
+    blocks_of,
+    fisher,
+    gradient,
+    prior_size,
+    shifted,
+    unpack,
+)
 from unbraid_core.solvers.collapsed.kernels import SHORTEST, STRAY, USUAL, Kernel
 from unbraid_core.solvers.collapsed.model import Model
-from unbraid_core.solvers.collapsed.objective import Evaluation, derivatives, evaluate, prior_size
+from unbraid_core.solvers.collapsed.objective import Evaluation, evaluate
 
 QUIETEST = math.log(1e-9)
 WIDEST_MODE = 0.15  # the damping ratio beyond which a peak is left to the background
 
-Penalty = Callable[[Evaluation], tuple[Tensor, Tensor, Tensor]]
-"""A term beside the likelihood: its value, then its slope and curvature by log time scale."""
+Penalty = Callable[[Evaluation], Tensor]
+"""A differentiable term beside the likelihood, for each candidate."""
 Measure = Callable[[Model], tuple[Evaluation, Tensor]]
 """A model's evaluation with slopes, and its loss."""
 
@@ -30,6 +39,7 @@ class Fit:
     bands: Bands
     losses: np.ndarray
     converged: bool
+    caution: float  # the damping that the best had reached
 
     @property
     def costs(self) -> np.ndarray:
@@ -51,7 +61,7 @@ def score(
     steps: int,
     tolerance: float = 0.05,
     *,
-    tick: Callable[[], None] = lambda: None,
+    tick: Tick = lambda: None,
     penalty: Penalty | None = None,
     measure: Measure | None = None,
     caution: float = 0.1,
@@ -66,14 +76,15 @@ def score(
             at, loss = measure(candidate)
         if size > 1:
             loss = loss + 0.5 * _strays(candidate)[0].square().sum((1, 2))
-        return at, loss if penalty is None else loss + penalty(at)[0]
+        return at, loss if penalty is None else loss + penalty(at)
 
     size, limits = prior_size(model), _limits(model, bands)
     model = replace(model, priors=model.priors.clamp(*limits))
     at, loss = assess(model)
     prices = loss.new_tensor(model.parameters * bands.parameter_cost)
     damping, converged = torch.full_like(loss, caution), False
-    slope = None
+    # A complex model's Fisher matrix is float32, and singular in each column's overall phase.
+    slope, least = None, 1e-5 if model.mixing.is_complex() else 1e-9
     for step in range(steps):
         tick()
         slope = slope or _slope(at, penalty, limits)
@@ -87,35 +98,28 @@ def score(
             at, slope = _choose(better, tried, at), None
         loss = torch.where(better, new_loss, loss)
         settled = (gain.abs() < tolerance) & (damping < 1) | (damping > 300)
-        damping = torch.where(better, damping * 0.2, (damping * 10).clamp(min=1e-3)).clamp(min=1e-9)
+        damping = torch.where(better, damping * 0.2, (damping * 10).clamp(min=1e-3)).clamp(
+            min=least
+        )
         behind = loss + prices - (loss + prices).min()
         converged = bool(settled[behind.argmin()])
         if converged and (settled | (behind > 5 + gain.abs() * (steps - step) / 2)).all():
             break
     order = (loss + prices).argsort().cpu().numpy()
-    return Fit(at.model.candidates(order), bands, loss.cpu().numpy()[order], converged)
+    return Fit(
+        at.model.candidates(order),
+        bands,
+        loss.cpu().numpy()[order],
+        converged,
+        float(damping[order[0]]),
+    )
 
 
 def information(model: Model, bands: Bands) -> Tensor:
     """The first candidate's Fisher matrix, with what is fixed made certain."""
     at = evaluate(model, bands, with_slopes=True)
-    _, fisher, free = _slope(at, None, _limits(model, bands, moving=False))
-    return (fisher + (1e12 * ~free).diag_embed())[0]
-
-
-def moved(model: Model, change: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """A parameter vector's parts, shaped as the model's mixing, priors and noise."""
-    count, channels, size = model.count, model.channels, prior_size(model)
-    parts = 2 if model.mixing.is_complex() else 1
-    white = channels if model.background is None else 0
-    mixing, priors, noise = change.split([parts * count * channels, count * size, white], 1)
-    mixing = mixing.reshape(len(change), parts, count, channels).mT
-    pad = torch.nn.functional.pad
-    return (
-        torch.complex(mixing[:, 0], mixing[:, 1]) if parts == 2 else mixing[:, 0],
-        pad(priors.reshape(len(change), count, size), (0, 4 - size)),
-        pad(noise, (0, channels - white)),
-    )
+    _, curvature, free = _slope(at, None, _limits(model, bands, moving=False))
+    return (curvature + (1e12 * ~free).diag_embed())[0]
 
 
 def _limits(model: Model, bands: Bands, moving: bool = True) -> tuple[Tensor, Tensor]:
@@ -133,9 +137,11 @@ def _limits(model: Model, bands: Bands, moving: bool = True) -> tuple[Tensor, Te
         width = bands.widths.cpu().numpy()[np.minimum(nearest, len(bands.widths) - 1)]
         coarse = width > 1.5 * math.tau / bands.samples
         high[peaks, 0] = np.where(coarse, np.log(2 / width), high[peaks, 0])
+    phased = model.kernels == Kernel.PHASED_OSCILLATOR
+    low[phased, 0] = -np.log(WIDEST_MODE * priors[phased, 1])
     if model.background is not None:
-        low[..., 0] = -np.log(WIDEST_MODE * priors[..., 1])
-        low[..., 3], high[..., 3] = math.log(WIDEST_MODE), math.log(3)
+        damping = np.exp(-priors[..., 0]) / priors[..., 1]
+        low[..., 3], high[..., 3] = np.log(np.clip(4 * damping, 0.04, 0.4)), math.log(3)
     return model.priors.new_tensor(low), model.priors.new_tensor(np.maximum(low, high))
 
 
@@ -150,43 +156,48 @@ def _slope(
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The gradient, the curvature, and which parameters may move."""
     model, size = at.model, prior_size(at.model)
-    gradient, fisher = derivatives(at)
-    start = model.count * model.channels * (2 if model.mixing.is_complex() else 1)
-    priors = slice(start, start + model.count * size)
-    slopes, curvatures = (
-        values[:, priors].unflatten(1, (model.count, size))
-        for values in (gradient, fisher.diagonal(dim1=1, dim2=2))
+    slope, curvature = gradient(at), fisher(at)
+    free = torch.ones_like(slope, dtype=torch.bool)
+    slopes, curvatures, free_priors = (
+        blocks_of(model, vector)[..., -size:]
+        for vector in (slope, curvature.diagonal(dim1=1, dim2=2), free)
     )
     if size > 1:
         strays, scales = _strays(model)
         slopes[..., 2:] += strays / scales
         curvatures[..., 2:] += 1 / scales.square()
     if penalty is not None:
-        _, slope, curvature = penalty(at)
-        slopes[..., 0] += slope
-        curvatures[..., 0] += curvature
+        slope += _penalty_slope(at, penalty)
     values, low, high = (part[..., :size] for part in (model.priors, *limits))
-    free = torch.ones_like(gradient, dtype=torch.bool)
-    free[:, priors] = torch.where(slopes > 0, values > low, values < high).flatten(1)
+    free_priors[:] = torch.where(slopes > 0, values > low, values < high)
     if model.mixing.is_complex():
-        phased = np.repeat(model.kernels == Kernel.PHASED_OSCILLATOR, model.channels, 1)
-        free[:, start // 2 : start] = torch.as_tensor(phased)
-    return gradient * free, fisher * (free[:, None] & free[..., None]), free
+        phased = torch.as_tensor(model.kernels == Kernel.PHASED_OSCILLATOR)
+        blocks_of(model, free)[..., model.channels : -size] = phased[..., None]
+    return slope * free, curvature.mul_(free[:, None]).mul_(free[..., None]), free
+
+
+def _penalty_slope(at: Evaluation, penalty: Penalty) -> Tensor:
+    """By autograd. The damping stands in for the penalty's curvature."""
+    model = at.model
+    with torch.enable_grad():
+        change = torch.zeros_like(gradient(at), requires_grad=True)
+        value = penalty(evaluate(shifted(model, change), at.bands))
+        return torch.autograd.grad(value.sum(), change)[0]
 
 
 def _advance(
     at: Evaluation,
-    gradient: Tensor,
-    fisher: Tensor,
+    slope: Tensor,
+    curvature: Tensor,
     free: Tensor,
     damping: Tensor,
     limits: tuple[Tensor, Tensor],
 ) -> Model:
     model = at.model
-    ridge = damping[:, None] * (fisher.diagonal(dim1=1, dim2=2) + 1) + 1e-3
-    root = torch.linalg.cholesky_ex(fisher + ridge.diag_embed()).L
-    change = -torch.cholesky_solve(gradient[..., None], root)[..., 0].nan_to_num(0, 0, 0)
-    mixing, priors, noise = moved(model, change * free)
+    ridge = damping[:, None] * (curvature.diagonal(dim1=1, dim2=2) + 1) + 1e-3
+    root = torch.linalg.cholesky_ex(curvature + ridge.diag_embed()).L
+    change = -torch.cholesky_solve(slope[..., None], root)[..., 0].nan_to_num(0, 0, 0)
+    mixing, priors, noise = unpack(model, change * free)
     # Each component moves no further than its own linearisation holds.
     width = (-model.priors[..., 0]).exp() + at.bands.leakage.width
     stride = torch.maximum(priors[..., ::3].abs().amax(2), priors[..., 1].abs() / (2 * width))

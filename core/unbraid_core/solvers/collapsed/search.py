@@ -1,15 +1,20 @@
 """Choose a record's model by its evidence: how many sources, their kernels, and the noise."""
 
-from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
 
 from unbraid_core.limits import MOST_SOURCES
-from unbraid_core.solvers.collapsed.bands import Periodogram
+from unbraid_core.progress import Tick
+from unbraid_core.solvers.collapsed.bands import Bands, Periodogram
 from unbraid_core.solvers.collapsed.broad import BroadSearch
 from unbraid_core.solvers.collapsed.kernels import Kernel
-from unbraid_core.solvers.collapsed.peaks import find_peaks, force_peaks
+from unbraid_core.solvers.collapsed.model import Model
+from unbraid_core.solvers.collapsed.objective import Evaluation, evaluate, invert
+from unbraid_core.solvers.collapsed.peaks import PeakSearch
 from unbraid_core.solvers.collapsed.scoring import Fit, score
-from unbraid_core.solvers.collapsed.sources import gather
+from unbraid_core.solvers.collapsed.sources import Group, gather
 
 KERNELS = {
     "auto": (Kernel.SQUARED_EXPONENTIAL, Kernel.MATERN, Kernel.OSCILLATOR),
@@ -18,70 +23,124 @@ KERNELS = {
     "oscillator": (Kernel.OSCILLATOR,),
 }
 # A background with more than this share of the variance may be sources itself.
-LOUD = 0.25
+LOUD = 0.2
+FEW_PEAKS = 4
+MOST_PEAKS_IN_WHITE = 40
 
 
-def search(
-    periodogram: Periodogram, count: int | None, prior: str, tick: Callable[[], None]
-) -> Fit:
-    """The best model that has at least `count` sources, or any number for None."""
-    kernels = KERNELS[prior]
-    peaked = find_peaks(periodogram, MOST_SOURCES, tick) if Kernel.OSCILLATOR in kernels else None
-    if peaked is None:
-        return _broad_alone(periodogram, count, kernels, tick)
-    broad = BroadSearch(peaked.bands, kernels, tick)
-    white = _with_white_noise(peaked, tick)
-    loud = background_share(peaked) > LOUD
-    if white.cost < peaked.cost and broad.misfit(white) > 1:
-        white = broad.grow(white, white.model.count + 2)
-    best = min(white, peaked, key=lambda fit: fit.cost)
-    if count is not None:
-        best = _reach(periodogram, best, count, broad)
-    if loud and False:
-        alone = _broad_alone(periodogram, count, kernels, tick)
-        if score(alone.best, peaked.bands, 0).cost < best.cost:
-            return alone
-    return best
+@dataclass(frozen=True)
+class Search:
+    """`count` is how many sources were asked for, or None to count them."""
+
+    periodogram: Periodogram
+    count: int | None
+    prior: str
+    expected: np.ndarray
+    tick: Tick
+
+    def run(self) -> Fit:
+        peaks = PeakSearch(self.periodogram, self.expected, self.tick)
+        peaked = peaks.run() if Kernel.OSCILLATOR in KERNELS[self.prior] else None
+        if peaked is None:
+            return self._alone
+        loud = _background_share(peaked) > LOUD
+        few = loud and peaked.model.count <= FEW_PEAKS
+        if self._is_mixture(peaked, loud):
+            return self._alone
+        best = self._best_noise(peaked, few)
+        if few and _cost_on(self._alone, peaked.bands) < best.cost:
+            return self._alone
+        if self.count is None or (short := self.count - len(self.sources(best, 0))) <= 0:
+            return best
+        if best is peaked and not loud:
+            best = peaks.forced(best, short)
+        else:
+            white = self._with_white_noise(peaked) if best is peaked else best
+            best = self._broad(peaked.bands).grow(white, white.model.count + short, forced=True)
+        return best if best.model.count >= self.count else self._alone
+
+    def sources(self, fit: Fit, fewest: int | None = None) -> list[Group]:
+        fewest = self.count if fewest is None else fewest
+        return gather(self.periodogram, fit.best, fit.bands, self.expected, self.count, fewest or 0)
+
+    @property
+    def _most_broad(self) -> int:
+        return min(2 * self.periodogram.channels + 4, MOST_SOURCES)
+
+    def _broad(self, bands: Bands) -> BroadSearch:
+        return BroadSearch(bands, KERNELS[self.prior], self.tick)
+
+    @cached_property
+    def _alone(self) -> Fit:
+        """Broad sources and white noise, with no regard to peaks."""
+        broad = self._broad(self.periodogram.pool(self.periodogram.edges()))
+        if self.count is None:
+            return broad.by_evidence(self._most_broad)
+        return broad.with_count(self.count)
+
+    def _is_mixture(self, peaked: Fit, loud: bool) -> bool:
+        """Whether the peaks are only the fine structure of the sources asked for, as in speech
+        or an ECG. With a channel for each, a source's spectrum need not fit any kernel."""
+        if self.count is None or not 2 <= self.count <= self.periodogram.channels:
+            return False
+        found = sum(group.kind != "broadband" for group in self.sources(peaked, 0))
+        if loud and found < self.count:
+            return True
+        if found <= self.count and not loud:
+            return False
+        gain = _gain_of_free_spectra(self._alone.best, peaked.bands)
+        return _cost_on(self._alone, peaked.bands) - gain < peaked.cost
+
+    def _best_noise(self, peaked: Fit, sources_likely: bool) -> Fit:
+        """The peaks with their background, or with white noise and whatever broad sources."""
+        broad, white = self._broad(peaked.bands), self._with_white_noise(peaked)
+        bar = peaked.cost if sources_likely else _bar(peaked)
+        if (sources_likely or white.cost < bar) and broad.misfit(white) > 1:
+            white = broad.grow(white, white.model.count + self._most_broad)
+        return white if white.cost < bar else peaked
+
+    def _with_white_noise(self, peaked: Fit) -> Fit:
+        """The same peaks with their whole tails, which may be all that the background was."""
+        background = peaked.model.background
+        assert background is not None
+        noise = background.covariances.diagonal(dim1=1, dim2=2).real.amin(0).log()
+        fit = score(replace(peaked.model, noise=noise[None], background=None), peaked.bands, 0)
+        for _ in range(6 if peaked.model.count <= MOST_PEAKS_IN_WHITE else 0):
+            before = fit.cost
+            tolerance = 0.03 * fit.model.count
+            fit = score(fit.model, fit.bands, 3, tolerance, tick=self.tick, caution=fit.caution)
+            if fit.converged or fit.cost - _bar(peaked) > (before - fit.cost) / 2:
+                break
+        return fit
 
 
-def background_share(fit: Fit) -> float:
-    background, bands = fit.model.background, fit.bands
-    assert background is not None
-    noise = background.spectrum(background.hats(bands.centres))
+def _cost_on(fit: Fit, bands: Bands) -> float:
+    return score(fit.best, bands, 0).cost
+
+
+def _bar(peaked: Fit) -> float:
+    """The cost that white noise must beat. Wrongly taken for white, noise biases the damping and
+    turns into modes, so here the background pays only Akaike's price for its parameters."""
+    assert peaked.model.background is not None
+    return peaked.cost - peaked.model.background.parameters * (peaked.bands.parameter_cost - 1)
+
+
+def _background_share(fit: Fit) -> float:
+    model, bands = fit.model, fit.bands
+    assert model.background is not None
+    noise = model.background.spectrum(model.background.hats(bands.centres))
     noise, total = (part.diagonal(dim1=1, dim2=2).real.sum(1) for part in (noise, bands.spectra))
     return float(noise @ bands.widths / (total @ bands.widths))
 
 
-def _broad_alone(
-    periodogram: Periodogram,
-    count: int | None,
-    kernels: tuple[Kernel, ...],
-    tick: Callable[[], None],
-) -> Fit:
-    broad = BroadSearch(periodogram.pool(periodogram.edges()), kernels, tick)
-    if count is None:
-        return broad.by_evidence(min(2 * periodogram.channels + 4, MOST_SOURCES))
-    return broad.with_count(count)
-
-
-def _with_white_noise(peaked: Fit, tick: Callable[[], None]) -> Fit:
-    """The same peaks with their whole tails, which may be all that the background was."""
-    background = peaked.model.background
-    assert background is not None
-    noise = background.covariances.diagonal(dim1=1, dim2=2).real.amin(0).log()
-    fit = score(replace(peaked.model, noise=noise[None], background=None), peaked.bands, 0)
-    for _ in range(4):
-        before, fit = fit.cost, score(fit.model, fit.bands, 4, 0.05, tick=tick, caution=0.003)
-        if fit.converged or fit.cost - peaked.cost > (before - fit.cost) / 2:
-            break
-    return fit
-
-
-def _reach(periodogram: Periodogram, fit: Fit, count: int, broad: BroadSearch) -> Fit:
-    """Add what the record supports best, until there are `count` sources."""
-    while missing := max(count - len(gather(periodogram, fit.best, fit.bands, False)), 0):
-        if fit.model.background is None:
-            fit = broad.grow(fit, fit.model.count + missing, forced=True)
-        else:
-            fit = force_peaks(periodogram, fit, missing, broad.tick)
-    return fit
+def _gain_of_free_spectra(model: Model, bands: Bands) -> float:
+    """What the same mixing gains when each source may have any spectrum, by Akaike's criterion."""
+    at = start = evaluate(model, bands)
+    power = at.densities[:, :, 0] + 1e-6
+    for _ in range(12):
+        at = Evaluation(
+            model, bands, power, *invert(model.spectrum(power, bands.centres, bands.floor))
+        )
+        expected, seen = at.along(model.mixing)
+        power = power * (seen / expected).nan_to_num(1).clamp(0.1, 10)
+    return float(start.loss - at.loss) - power.numel()

@@ -1,18 +1,19 @@
 """What the record leaves unknown about the fitted parameters, and what follows from that."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from unbraid_core.solvers.collapsed.bands import Bands
+from unbraid_core.solvers.collapsed.fisher import pack_mixing, shifted, unpack
 from unbraid_core.solvers.collapsed.kernels import Kernel
 from unbraid_core.solvers.collapsed.model import Model
 from unbraid_core.solvers.collapsed.objective import evaluate
 from unbraid_core.solvers.collapsed.posterior import cross_spectra
-from unbraid_core.solvers.collapsed.scoring import information, moved
+from unbraid_core.solvers.collapsed.scoring import information
 
 DRAWS = 32
 DRAW_WORK = 600_000  # matrix entries over all draws
@@ -37,20 +38,18 @@ class Laplace:
             pinned.append(torch.zeros_like(mixing))
             pinned[-1][:, index] = 1e-3j * mixing[:, index]
         if pinned:
-            changes = torch.stack(pinned).mT.flatten(1)
-            if changes.is_complex():
-                changes = torch.cat([changes.real, changes.imag], 1)
+            changes = pack_mixing(model, torch.stack(pinned))
             changes = changes / changes.square().sum(1, keepdim=True).clamp(min=1e-30)
-            fisher[: changes.shape[1], : changes.shape[1]] += changes.T @ changes
+            fisher.addmm_(changes.T, changes)
         # Every parameter is of order one before the record is seen.
-        fisher.diagonal().mul_(1 + 1e-9).add_(1)
+        fisher.diagonal().mul_(1 + (1e-5 if mixing.is_complex() else 1e-9)).add_(1)
         return Laplace(model, bands, torch.linalg.cholesky(fisher))
 
     def pole_deviations(self) -> tuple[np.ndarray, np.ndarray]:
         """The standard deviations of each component's frequency and decay rate."""
         variances = torch.cholesky_inverse(self.root).diagonal()
-        deviations = moved(self.model, variances[None])[1][0].sqrt().cpu().numpy()
-        rates, samples = self.model.poles()[1], self.bands.samples
+        deviations = unpack(self.model, variances[None])[1][0].sqrt().cpu().numpy()
+        rates, samples = self.model.poles()[1], self.bands.samples / self.bands.dispersion
         # No record knows a pole better than it would without noise.
         least = np.sqrt((rates + 1 / samples) / samples)
         return np.maximum(deviations[:, 1], np.sqrt(rates / samples)), np.maximum(
@@ -68,13 +67,8 @@ class Laplace:
         )
         noise = torch.randn(len(self.root), draws).to(self.root)
         changes = SMALL * torch.linalg.solve_triangular(self.root.T, noise, upper=True).T
-        mixing, priors, levels = moved(model, torch.cat([torch.zeros_like(changes[:1]), changes]))
-        nearby = replace(
-            model.candidates([0] * (draws + 1)),
-            priors=model.priors + priors,
-            mixing=model.mixing + mixing,
-            noise=model.noise + levels,
-        )
+        changes = torch.cat([torch.zeros_like(changes[:1]), changes])
+        nearby = shifted(model.candidates([0] * len(changes)), changes)
         at = evaluate(nearby, bands)
         filters = cross_spectra(nearby, weights, at.densities[:, :, 0]) @ at.inverse
         shifts = (filters[1:] - filters[0]) / SMALL

@@ -1,0 +1,107 @@
+"""Tell a mode from a machine's line and from coloured noise."""
+
+import numpy as np
+import torch
+
+from unbraid_core.result import Kind
+from unbraid_core.solvers.collapsed.bands import Periodogram
+from unbraid_core.solvers.collapsed.kernels import Kernel
+from unbraid_core.solvers.collapsed.objective import Evaluation
+from unbraid_core.solvers.collapsed.scoring import WIDEST_MODE
+
+# No structure is this lightly damped.
+LEAST_DAMPING = 5e-4
+# A mode is most of the power at its own frequency, in some sensor or along its own shape.
+PROMINENT = 0.5
+# An overtone of a mode that is not quite linear is at most this share of it.
+OVERTONE, HIGHEST_OVERTONE = 0.01, 6
+
+
+def kinds_of(
+    periodogram: Periodogram, at: Evaluation, strengths: np.ndarray, supported: np.ndarray
+) -> list[Kind]:
+    model = at.model
+    centres, rates = model.poles()
+    kinds: list[Kind] = []
+    for index, kernel in enumerate(model.kernels[0]):
+        if kernel < Kernel.OSCILLATOR:
+            kinds.append("smooth" if rates[index] < 1 else "broadband")
+        elif rates[index] > 0.9 * WIDEST_MODE * centres[index]:
+            kinds.append("broadband")
+        elif _is_line(periodogram, at, index):
+            kinds.append("harmonic")
+        else:
+            kinds.append(
+                "mode" if supported[index] and _share(at, index) > PROMINENT else "broadband"
+            )
+    narrow = np.isin(kinds, ("mode", "harmonic"))
+    overtones = multiples(periodogram, centres, rates, HIGHEST_OVERTONE) & narrow
+    overtones &= strengths[:, None] < OVERTONE * strengths
+    return [
+        "harmonic" if both else kind
+        for kind, both in zip(kinds, narrow & overtones.any(1), strict=True)
+    ]
+
+
+def multiples(
+    periodogram: Periodogram, centres: np.ndarray, rates: np.ndarray, highest: int = 50
+) -> np.ndarray:
+    """Whether each frequency is a whole multiple of each other."""
+    orders = (centres[:, None] / centres.clip(1e-12)).round()
+    miss = np.abs(centres[:, None] / orders.clip(1) - centres)
+    return (orders >= 2) & (orders <= highest) & (miss < rates + periodogram.resolution / 3)
+
+
+def _share(at: Evaluation, index: int) -> float:
+    """The component's share of the power at its own frequency, where that share is largest."""
+    band = (at.bands.centres - at.model.priors[0, index, 1]).abs().argmin()
+    total, column = at.spectrum[0, band], at.model.mixing[0, :, index]
+    sizes = column.abs().square()
+    along = sizes.sum().square() / (column.conj() @ total @ column).real
+    return float(
+        at.densities[0, index, 0, band] * max(along, (sizes / total.diagonal().real).max())
+    )
+
+
+def _is_line(periodogram: Periodogram, at: Evaluation, index: int) -> bool:
+    """Whether a peak is a machine's: too sharp for a structure, or steady in amplitude."""
+    centre, rate = (float(values[index]) for values in at.model.poles())
+    unsteadiness, noise = _envelope(periodogram, at, index, centre, rate)
+    if rate + periodogram.resolution / 3 < LEAST_DAMPING * centre:
+        return True
+    if rate * periodogram.samples < 1:
+        return unsteadiness < 0.05 + 2 * noise
+    return unsteadiness < 0.1 and noise < 0.2
+
+
+def _envelope(
+    periodogram: Periodogram, at: Evaluation, index: int, centre: float, rate: float
+) -> tuple[float, float]:
+    """How much a peak's power varies over time, and the share of noise in that measurement.
+
+    The first is 0 for a steady line and 1 for a resonance under random load.
+    """
+    width = max(2 * rate, 3 * periodogram.step)
+    low, high = periodogram.position(centre + 5 * width * np.array([-1, 1])).round()
+    bins = np.arange(max(low, 0), min(high + 1, periodogram.count)).astype(int)
+    frequencies = at.bands.centres.new_tensor(periodogram.frequency(bins))
+    bands = torch.searchsorted((at.bands.centres + at.bands.widths / 2)[:-1], frequencies)
+    column = at.model.mixing[0, :, index].to(torch.complex128)
+    seen = at.inverse[0, bands[len(bands) // 2]].to(column) @ column
+    weights = (seen / (column.conj() @ seen)).conj()  # pass this shape whole, and least of the rest
+    own = at.densities[0, index, 0]
+    rest = ((at.spectrum[0].to(column) @ weights.conj() @ weights).real - own).clamp(min=1e-30)[
+        bands
+    ]
+    values = periodogram.coefficients[:, bins[0] : bins[-1] + 1]
+    values = (weights.to(values) @ values).to(column.device)
+    # Wiener's filter for a peak this wide, so that close neighbours are kept out.
+    wide = width / ((frequencies - centre).square() + width**2)
+    gain = wide / (wide + rest) * (-((frequencies - centre) / (3 * width)).square()).exp()
+    power = (
+        torch.fft.ifft(values * gain, 2 << len(bins).bit_length(), norm="forward").abs().square()
+    )
+    power = power[periodogram.untapered(len(power))]
+    noise = min(float(gain.square() @ rest / power.mean()), 0.9)
+    spread = float(power.var() / power.mean().square())
+    return (spread - noise * (2 - noise)) / (1 - noise) ** 2, noise
