@@ -3,7 +3,7 @@ const $ = (id) => document.getElementById(id);
 const fields = $("form").elements;
 const given = (name) => fields[name].value.trim();
 const PASSING = [429, 502, 503, 504];
-const ASKABLE = ["columns", "dataset", "time_axis", "sample_rate", "window", "band", "labels"];
+const ASKABLE = /\b(columns|dataset|time_axis|sample_rate|window|band|labels|baseline)\b/g;
 
 let files = [];
 // The job's id is kept in the address, so that a reload or a bookmark finds it again.
@@ -145,8 +145,8 @@ function show(stage, fraction) {
 function complain(error) {
   $("problem").textContent = error.message;
   $("problem").hidden = false;
-  const named = ASKABLE.filter((name) => new RegExp(`\\b${name}\\b`).test(error.message));
-  const asked = (error.status === 401 ? ["key"] : named).map((name) => fields[name]);
+  const named = error.status === 401 ? ["key"] : (error.message.match(ASKABLE) ?? []);
+  const asked = named.map((name) => fields[name]);
   for (const field of asked) {
     field.classList.add("asked");
     if ($("more").contains(field)) $("more").open = true;
@@ -212,4 +212,5 @@ $("form").onsubmit = (event) => {
 for (const button of document.querySelectorAll("[data-path]")) {
   button.onclick = () => download(button);
 }
+addEventListener("hashchange", () => location.reload());
 if (jobId) run();
