@@ -55,7 +55,7 @@ def _read(source: Path | bytes, layout: Layout, numbers: type[pl.DataType]) -> p
         separator=layout.dialect.separator,
         quote_char='"' if layout.quoted else None,
         decimal_comma=layout.dialect.decimal_comma,
-        schema=schema | {OVERFLOW: pl.String},
+        schema=schema | {OVERFLOW: numbers},
         truncate_ragged_lines=True,
         missing_columns="insert",
         extra_columns="ignore",
