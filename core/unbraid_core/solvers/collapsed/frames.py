@@ -94,5 +94,9 @@ def filtered(response: Tensor, frames: Tensor) -> Tensor:
         for index in range(1, len(rows)):
             mixed.addcmul_(rows[index], spectra[:, index : index + 1])
     else:
-        mixed = (response @ spectra.permute(2, 1, 0).contiguous()).permute(2, 1, 0).contiguous()
+        mixed = (
+            (response.to(spectra) @ spectra.permute(2, 1, 0).contiguous())
+            .permute(2, 1, 0)
+            .contiguous()
+        )
     return torch.fft.irfft(mixed, frames.shape[-1])

@@ -35,7 +35,9 @@ def kinds_of(
                 "mode" if supported[index] and _share(at, index) > PROMINENT else "broadband"
             )
     narrow = np.isin(kinds, ("mode", "harmonic"))
-    overtones = multiples(periodogram, centres, rates, HIGHEST_OVERTONE) & narrow
+    # Only a machine, or a structure that is shaken hard, has overtones.
+    parents = narrow if periodogram.dispersion > 1 else np.array(kinds) == "harmonic"
+    overtones = multiples(periodogram, centres, rates, HIGHEST_OVERTONE) & parents
     overtones &= strengths[:, None] < OVERTONE * strengths
     return [
         "harmonic" if both else kind
@@ -49,7 +51,11 @@ def multiples(
     """Whether each frequency is a whole multiple of each other."""
     orders = (centres[:, None] / centres.clip(1e-12)).round()
     miss = np.abs(centres[:, None] / orders.clip(1) - centres)
-    return (orders >= 2) & (orders <= highest) & (miss < rates + periodogram.resolution / 3)
+    return (
+        (orders >= 2)
+        & (orders <= highest)
+        & (miss < np.minimum(rates, 0.003 * centres) + periodogram.resolution / 3)
+    )
 
 
 def _share(at: Evaluation, index: int) -> float:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -19,11 +20,12 @@ from unbraid_core.solvers.collapsed.scoring import Fit, score
 # Real modes share their loads and are not quite linear, so a sum of independent ones is right
 # only down to about this share of the local power.
 TRUST = 3e-3
-ROUNDS = 5
+ROUNDS = 6
 # A scan sees a peak through a plain window and an unfitted background, so it is asked for less.
 SCAN_SHARE = 0.7
 # Peaks of one shape with no dip between them are one mode, whose frequency wanders.
-SAME_SHAPE, NO_DIP = 0.8, 1.5
+SAME_SHAPE, NO_DIP = 0.8, 1.4
+MISFIT = 1.4  # times the dispersion of the neighbours
 
 
 @dataclass(frozen=True)
@@ -40,25 +42,24 @@ class PeakSearch:
         bands = periodogram.pool(periodogram.edges()).floored(TRUST)
         noise = bands.weights.new_zeros(periodogram.channels)
         model = Model.of_noise(noise, first_background(periodogram, bands))
-        tried: list[Peak] = []
-        dispersion = 1.0
+        dispersions, supported = np.zeros(0), 0
         for turn in range(ROUNDS):
-            least = SCAN_SHARE * dispersion * self.chance(None)
-            found = scan(periodogram, model, TRUST, least, raw=turn == 0)
-            found = [peak for peak in found if not any(_same(peak, old) for old in tried)]
+            threshold = partial(self._threshold, model, dispersions)
+            found = scan(periodogram, model, TRUST, threshold, raw=turn == 0)
             if not (found := found[: MOST_SOURCES - model.count]):
                 break
-            before, tried = model.count, tried + found
-            fit = self._refit(_with_peaks(model, found), 5, 1.0)
-            support = standing(fit.model, fit.bands)
-            evidence = support.evidence / self.chance(fit.model)
-            model = _merged(fit.model.components(np.flatnonzero(evidence > 1)), periodogram)
-            dispersion = float(np.median(support.dispersion))
-            if model.count == MOST_SOURCES or not (evidence > support.dispersion)[before:].any():
+            fit = self._refit(_with_peaks(model, found), 6, 1.0)
+            merged = _merged(fit.model, periodogram)
+            support = standing(merged, fit.bands)
+            evidence = support.evidence / chance(periodogram, merged.poles()[0], self.expected)
+            kept = np.flatnonzero(evidence > np.sqrt(support.dispersion))
+            model, dispersions = merged.components(kept), support.dispersion[kept]
+            supported, before = np.count_nonzero(evidence > support.dispersion), supported
+            if supported <= before and (turn or not model.count) or model.count == MOST_SOURCES:
                 break
         for _ in range(3 if model.count else 0):
             # The background goes on creeping long after the peaks have stopped.
-            tolerance = 0.1 * model.count * dispersion + 0.003 * model.parameters[0]
+            tolerance = 0.1 * dispersions.sum() + 0.003 * model.parameters[0]
             fit = self._refit(model, 30, tolerance)
             if (model := _merged(fit.model, periodogram)).count == fit.model.count:
                 break
@@ -66,18 +67,20 @@ class PeakSearch:
 
     def forced(self, fit: Fit, number: int) -> Fit:
         """With up to `number` more peaks, however little supports them."""
-        found = scan(self.periodogram, fit.model, TRUST, 0.0, raw=False)[:number]
+        found = scan(self.periodogram, fit.model, TRUST, np.zeros_like, raw=False)[:number]
         return self._refit(_with_peaks(fit.model, found), 12, 0.5) if found else fit
 
-    def chance(self, model: Model | None) -> np.ndarray:
-        """The evidence that each component needs; without a model, the least that any does."""
-        centres = self.expected[:1] if model is None else model.poles()[0]
-        needed = chance(self.periodogram, centres, self.expected)
-        return (
-            needed
-            if model
-            else needed.min(initial=chance(self.periodogram, np.zeros(1), self.expected)[0])
-        )
+    def _threshold(self, model: Model, dispersions: np.ndarray, at: np.ndarray) -> np.ndarray:
+        """What a scan must see at each frequency, given how well the peaks so far fit."""
+        needed = SCAN_SHARE * chance(self.periodogram, at, self.expected)
+        if not model.count:
+            return needed
+        centres, rates = model.poles()
+        distances = np.abs(at[:, None] - centres)
+        roughness = dispersions[np.argsort(distances, 1)[:, :3]].min(1)
+        # One oscillator over two modes hides most of the second until both are fitted.
+        on_misfit = ((distances < 4 * rates) & (dispersions > MISFIT * roughness[:, None])).any(1)
+        return needed * roughness * np.where(on_misfit, 0.3, 1)
 
     def _refit(self, model: Model, steps: int, tolerance: float) -> Fit:
         bands = resolving(self.periodogram, model)
@@ -92,6 +95,11 @@ def resolving(periodogram: Periodogram, model: Model) -> Bands:
 
 def _with_peaks(model: Model, peaks: list[Peak]) -> Model:
     priors = [[-math.log(peak.rate), peak.frequency, *USUAL] for peak in peaks]
+    # An old peak with a new one on its shoulder was too wide.
+    centres, rates = model.poles()
+    shared = (np.abs(np.array(priors)[:, 1:2] - centres) < 3 * rates).any(0)
+    model = replace(model, priors=model.priors.clone())
+    model.priors[0, shared, 0] += math.log(1.6)
     columns = torch.stack([peak.column for peak in peaks], 1)
     return model.adding(Kernel.PHASED_OSCILLATOR, model.priors.new_tensor([priors]), columns[None])
 
@@ -115,10 +123,3 @@ def _merged(model: Model, periodogram: Periodogram) -> Model:
             free &= ~members
             kept.append(lead)
     return replace(model, priors=priors, mixing=mixing).components(sorted(kept))
-
-
-def _same(peak: Peak, other: Peak) -> bool:
-    if abs(peak.frequency - other.frequency) > min(peak.rate, other.rate):
-        return False
-    overlap = torch.vdot(peak.column, other.column).abs() / peak.column.norm() / other.column.norm()
-    return 0.5 < peak.rate / other.rate < 2 and bool(overlap**2 > SAME_SHAPE)

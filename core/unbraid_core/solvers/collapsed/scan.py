@@ -1,10 +1,12 @@
 """Where the record has a narrow peak that the model lacks."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import torch
+from scipy import ndimage
 from torch import Tensor
 
 from unbraid_core.limits import MOST_SOURCES
@@ -28,11 +30,15 @@ class Peak:
 
 
 def scan(
-    periodogram: Periodogram, model: Model, floor: float, threshold: float, raw: bool
+    periodogram: Periodogram,
+    model: Model,
+    floor: float,
+    threshold: Callable[[np.ndarray], np.ndarray],
+    raw: bool,
 ) -> list[Peak]:
     """The windows, of any width, where one direction of the whitened spectrum is too strong.
 
-    With `raw`, a peak must show in the record's own spectrum, which a steep slope does not.
+    `threshold` gives the nats that a window needs at each frequency. With `raw`, a peak must show in the record's own spectrum, which a steep slope does not.
     """
     edges = np.union1d(periodogram.cells, model.edges(periodogram))
     bands = periodogram.pool(edges).floored(floor)
@@ -45,7 +51,8 @@ def scan(
     squares = torch.linalg.vector_norm(torch.view_as_real(means).flatten(1), dim=1).square()
     traces = means.diagonal(dim1=1, dim2=2).real.sum(1)
     ceiling = 1 + (squares - 2 * traces + model.channels).clamp(min=0).sqrt()  # of the eigenvalues
-    hopeful = (_gain(ceiling, weights) > threshold).cpu().numpy()
+    needed = threshold(periodogram.frequency((edges[starts] + edges[ends]) / 2))
+    hopeful = _gain(ceiling, weights).cpu().numpy() > needed
     starts, ends, means, weights = starts[hopeful], ends[hopeful], means[hopeful], weights[hopeful]
     heights, axes = _strongest(means)
     gains = _gain(heights.clamp(min=1), weights)
@@ -57,7 +64,7 @@ def scan(
     else:
         ratio = whitened.contrast(starts, ends, axes)
     peaks = []
-    gains = gains * (ratio > CONTRAST) * (gains > threshold)
+    gains = gains * (ratio > CONTRAST) * (gains > gains.new_tensor(needed[hopeful]))
     for index in _apart(starts, ends, gains.cpu().numpy(), axes.cpu().numpy()):
         low, high = edges[starts[index]], edges[ends[index]]
         variance = float(heights[index] - 1) * (high - low) * periodogram.step / math.pi
@@ -146,6 +153,9 @@ def _locate(periodogram: Periodogram, low: int, high: int, weights: Tensor) -> t
     """The frequency and decay rate that the bins of one window suggest."""
     bins = periodogram.coefficients[:, low:high]
     power = (weights.conj().to(bins) @ bins).abs().double().square().cpu().numpy() + 1e-100
-    centre = np.average(np.arange(low, high), weights=power**2)
     spread = power.sum() ** 2 / (power**2).sum()
+    # A window may hold two peaks: take the stronger, not the dip between them.
+    top = ndimage.uniform_filter1d(power, max(1, round(spread / 2)), mode="constant").argmax()
+    offsets = np.arange(len(power))
+    centre = low + np.average(offsets, weights=power**2 * (np.abs(offsets - top) <= spread))
     return float(periodogram.frequency(centre)), float(spread / math.pi * periodogram.step)
