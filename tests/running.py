@@ -88,12 +88,12 @@ class Service:
         assert self.process.poll() is None, self.log_file.read_text()
         return True
 
-    def wait_until_ready(self, workers=None):
+    def wait_until_ready(self):
         def ready():
             with contextlib.suppress(httpx.TransportError):
                 answer = self.http.get("/readyz").json()
                 count = 0 if answer.get("code") == "no_worker" else answer.get("workers", -1)
-                return count == (self.workers if workers is None else workers)
+                return count >= self.workers
 
         eventually(lambda: self._alive() and ready())
 
@@ -110,8 +110,9 @@ class Service:
         self.process.wait()
 
     def log(self):
-        """Each whole line so far. All must be JSON."""
-        return [json.loads(line) for line in self.log_file.read_text().split("\n")[:-1]]
+        """Each whole line so far, but for what a crash leaves."""
+        lines = self.log_file.read_text().split("\n")[:-1]
+        return [json.loads(line) for line in lines if line.startswith("{")]
 
     def child(self, name):
         """The latest "redis", "api" or "worker"."""

@@ -64,7 +64,7 @@ def start(supervisor: Supervisor, folder: Path, socket: Path, lock: int, memory:
     options = OPTIONS | {"dir": folder, "unixsocket": socket, "maxmemory": memory or _half()}
     words = [word for name, value in options.items() for word in (f"--{name}", str(value))]
     # Redis holds the lock too, so that a second one cannot start while it lingers.
-    child = Child("redis", [_server(), *words], {"LC_ALL": "C"}, [lock], relay=True)
+    child = Child("redis", [server(), *words], {"LC_ALL": "C"}, [lock], relay=True)
     supervisor.start(child)
     url = f"unix://{quote(str(socket))}"
     with connect(url, retries=0) as client:
@@ -82,7 +82,7 @@ def _answers(client: redis.Redis) -> bool:
         return False
 
 
-def _server() -> str:
+def server() -> str:
     if found := shutil.which("redis-server") or shutil.which("valkey-server"):
         return found
     try:

@@ -69,7 +69,7 @@ def _listen(host: str, port: int, config: Settings) -> socket.socket:
     try:
         found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
         family, _, _, _, address = min(found, key=lambda entry: entry[0] != socket.AF_INET)
-        _check_exposure(host, ipaddress.ip_address(address[0]).is_loopback, config)
+        check_exposure(str(address[0]), config)
         return socket.create_server(address, family=family, backlog=2048)
     except OSError as error:
         raise CannotStart(
@@ -77,10 +77,10 @@ def _listen(host: str, port: int, config: Settings) -> socket.socket:
         ) from None
 
 
-def _check_exposure(host: str, loopback: bool, config: Settings) -> None:
-    if not (loopback or config.owners or config.allow_anyone):
+def check_exposure(address: str, config: Settings) -> None:
+    if not (ipaddress.ip_address(address).is_loopback or config.owners or config.allow_anyone):
         raise CannotStart(
-            f"On {host}, anyone who reaches this machine could read and delete every job. Set "
+            f"On {address}, anyone who reaches this machine could read and delete every job. Set "
             "UNBRAID_API_KEYS to owner:key, or UNBRAID_ALLOW_ANYONE=true if that is what you want."
         )
     if any(len(key) < SHORTEST_GOOD_KEY for key in config.owners):

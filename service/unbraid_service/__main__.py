@@ -1,7 +1,9 @@
 """The API under `unbraid serve`: python -m unbraid_service PARENT_PID SOCKET_FD SPOOL."""
 
+import contextlib
 import gc
 import os
+import resource
 import shutil
 import socket
 import sys
@@ -9,6 +11,7 @@ from pathlib import Path
 
 import uvicorn
 
+from unbraid_service import parsing
 from unbraid_service.app import create_app
 from unbraid_service.context import Context
 from unbraid_store import process, settings
@@ -18,6 +21,12 @@ def serve(listener: socket.socket, spool: Path) -> None:
     process.log_as_json()
     for left in spool.iterdir():  # by an API that was killed
         (shutil.rmtree if left.is_dir() else os.unlink)(left)
+    with contextlib.suppress(OSError):  # a full disk must not keep results from being fetched
+        parsing.warm_up(spool)
+    # Each waiting caller holds a descriptor, and the usual soft limit is 1,024.
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with contextlib.suppress(ValueError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     context = Context(settings.load(), spool)
 
     class Server(uvicorn.Server):

@@ -1,5 +1,6 @@
 """What the routes work with."""
 
+import asyncio
 from pathlib import Path
 
 from fastapi import Request
@@ -18,6 +19,8 @@ class Context:
         self.spool = spool
         self.jobs = Jobs(settings)
         self.endings = Endings(self.jobs)
+        # Uploads wait on disk. This bounds how many large records are in memory at once.
+        self.large_records = asyncio.Semaphore(settings.readers)
         self.pool = Pool(settings, spool)
 
 

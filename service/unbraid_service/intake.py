@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import errno
+import functools
 import shutil
 import tempfile
 from collections.abc import AsyncIterator
@@ -41,6 +42,11 @@ class Body:
     document: bytearray | Path | None = None
     fields: dict[str, bytearray | Path] = field(default_factory=dict)
     files: list[tuple[str, Path]] = field(default_factory=list)
+
+    @functools.cached_property
+    def disk_bytes(self) -> int:
+        parts = [self.document, *self.fields.values(), *(path for _, path in self.files)]
+        return sum(part.stat().st_size for part in parts if isinstance(part, Path))
 
 
 @contextlib.asynccontextmanager

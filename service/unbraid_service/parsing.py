@@ -3,9 +3,11 @@
 import asyncio
 import codecs
 import re
+import tempfile
 from pathlib import Path
 from typing import Annotated, Any
 
+import numpy as np
 from pydantic import Field, TypeAdapter, ValidationError
 from pydantic_core import from_json
 
@@ -32,9 +34,17 @@ async def order_from(body: Body, pool: Pool) -> Order:
     if not short or len(body.files) > 1 or not all(_is_plain_npy(p) for _, p in body.files):
         return await pool.run(parse, body)
     # A plain .npy is a header and the numbers themselves: it can neither swell nor crash us.
-    if any(path.stat().st_size > SMALL_TEXT for _, path in body.files):
+    if body.disk_bytes > SMALL_TEXT:
         return await asyncio.to_thread(parse, body)
     return parse(body)
+
+
+def warm_up(folder: Path) -> None:
+    """Load the code that the first upload would otherwise wait for."""
+    with tempfile.NamedTemporaryFile(dir=folder) as file:
+        np.save(file, np.random.default_rng(0).random((64, 2)))
+        file.flush()
+        parse(Body(files=[("record.npy", Path(file.name))]))
 
 
 def _is_plain_npy(path: Path) -> bool:

@@ -81,6 +81,8 @@ class _Member:
         with theirs:
             numbers = map(str, (os.getpid(), theirs.fileno(), int(settings.reader_memory)))
             own = {"TMPDIR": str(spool), "OPENBLAS_NUM_THREADS": "1", "UNBRAID_API_KEYS": ""}
+            # A library in Rust that runs out of memory hangs if it then tries for a backtrace.
+            own["RUST_BACKTRACE"] = "0"
             self.process = subprocess.Popen(
                 [sys.executable, "-P", "-m", __name__, *numbers],
                 pass_fds=[theirs.fileno()],

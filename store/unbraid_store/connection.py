@@ -48,7 +48,9 @@ class Script:
     def __init__(self, client: Any, *names: str) -> None:
         constants = {"FORMAT": FORMAT, "WAKE_QUEUE": WAKE_QUEUE, "WAKE_TASK": WAKE_TASK}
         constants["CHANNELS"] = channel(client, "")
-        lines = [f"local {name} = '{value}'" for name, value in constants.items()]
+        # Admission does its own sums, and a full Redis must still let jobs end and be deleted.
+        lines = ["#!lua flags=allow-oom"]
+        lines += [f"local {name} = '{value}'" for name, value in constants.items()]
         folder = files(__package__) / "lua"
         lines += [(folder / f"{name}.lua").read_text("utf-8") for name in ("common", *names)]
         self._script = client.register_script("\n".join(lines))

@@ -13,6 +13,7 @@ import orjson
 
 from unbraid_core.errors import TooLarge, UnbraidError
 from unbraid_store import packing, parcels
+from unbraid_store.batching import HashReader
 from unbraid_store.connection import Script, connect_async, key
 from unbraid_store.errors import JobNotFound, KeyReused, QueueFull, StoreFull, StoreUnavailable
 from unbraid_store.job import EPOCH, JOB_ID, MICROSECOND, Job, Order, Status
@@ -68,6 +69,7 @@ class Jobs:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.redis = connect_async(settings.url)
+        self._hashes = HashReader(self.redis)
         self._reserve = Script(self.redis, "admission", "reserve")
         self._submit = Script(self.redis, "admission", "submit")
         self._cancel = Script(self.redis, "cancel")
@@ -117,7 +119,7 @@ class Jobs:
         return Job(fields) if fields and fields[b"digest"] == once.digest.encode() else None
 
     async def get(self, owner: str, job_id: str) -> Job:
-        fields = await self.redis.hgetall(key("job", _checked(job_id)))
+        fields = await self._hashes.read(key("job", _checked(job_id)))
         if fields.get(b"owner") != owner.encode():
             raise JobNotFound(job_id)
         return Job(fields)

@@ -12,6 +12,7 @@ import orjson
 CHUNK = 2**20 - 64
 # Chunks in one command. Each command costs a sync of the log, and holds up Redis for its length.
 BATCH = 8
+SMALLEST_TO_SHRINK = 4096
 # What was staged and never published is dropped after this long.
 STAGING_SECONDS = 900
 
@@ -30,13 +31,39 @@ class Parcel:
             array = np.asarray(given)
             order: Any = "F" if np.isfortran(array) else "C"
             layout.append((name, array.dtype.str, array.shape, order))
-            fields |= _chunks(place, array.ravel(order))
+            fields |= {k: _shrunk(v) for k, v in _chunks(place, array.ravel(order)).items()}
         return {"header": orjson.dumps({"facts": self.facts, "arrays": layout}), **fields}
 
 
 def _chunks(place: int, flat: np.ndarray) -> dict[str, memoryview]:
     data = flat.view(np.uint8).data
     return {f"{place}:{at}": data[at : at + CHUNK] for at in range(0, len(data), CHUNK)}
+
+
+def _shrunk(chunk: memoryview) -> memoryview:
+    """A chunk that is mostly one 4-byte word, as that word, then where it is not, then what is.
+
+    Variances are like this away from edges and gaps, which halves what a result takes.
+    """
+    if len(chunk) < SMALLEST_TO_SHRINK or len(chunk) % 4:
+        return chunk
+    words = np.frombuffer(chunk, np.uint32)
+    glimpse = np.sort(words[:: len(words) // 32])
+    if (usual := glimpse[12]) != glimpse[-13]:
+        return chunk
+    if 3 * len(others := np.flatnonzero(words != usual)) > len(words):
+        return chunk
+    return np.concatenate([[usual], others, words[others]]).astype("<u4").view(np.uint8).data
+
+
+def _restore(target: memoryview, stored: bytes) -> None:
+    if len(stored) == len(target):
+        target[:] = stored
+        return
+    words, packed = np.frombuffer(target, np.uint32), np.frombuffer(stored, "<u4")
+    others, values = packed[1:].reshape(2, -1)
+    words[:] = packed[0]
+    words[others] = values
 
 
 def _batches(names: Mapping[str, Any]) -> Iterator[list[str]]:
@@ -69,5 +96,5 @@ def fetch(client: Any, name: str) -> Parcel | None:
         for field, chunk in zip(batch, client.hmget(name, batch), strict=True):
             if chunk is None:
                 return None
-            targets[field][:] = chunk
+            _restore(targets[field], chunk)
     return Parcel(header["facts"], arrays)

@@ -30,6 +30,7 @@ class Settings(BaseSettings):
     arrays_seconds: Seconds = 86400
     job_seconds: Seconds = 30 * 86400
     lease_seconds: Annotated[Seconds, Field(ge=1)] = 20
+    alive_file: Path | None = None
     readers: Annotated[int, Field(ge=1)] = 4
     reader_memory: ByteSize = ByteSize(6 * 10**9)
     reader_seconds: Seconds = 300

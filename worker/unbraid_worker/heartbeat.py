@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 from redis import RedisError
 
@@ -32,8 +33,8 @@ class Attempt:
 
 
 class Heartbeat:
-    def __init__(self, leases: Leases) -> None:
-        self._leases = leases
+    def __init__(self, leases: Leases, alive_file: Path | None) -> None:
+        self._leases, self._alive_file = leases, alive_file
         self._attempt: Attempt | None = None
         threading.Thread(target=self._run, daemon=True, name="heartbeat").start()
 
@@ -54,8 +55,10 @@ class Heartbeat:
                         # A cancel cuts this wait short.
                         messages.get_message(timeout=period)
                         self._beat()
+                        if self._alive_file is not None:
+                            self._alive_file.touch()
             except (RedisError, OSError) as error:
-                log.warning("the lease could not be renewed: %s", error)
+                log.warning("the heartbeat failed: %s", error)
                 time.sleep(period)
 
     def _beat(self) -> None:

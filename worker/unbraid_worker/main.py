@@ -18,6 +18,7 @@ log = logging.getLogger("unbraid.worker")
 def run(device: str = "auto") -> None:
     """Work until SIGTERM or Ctrl-C."""
     process.log_as_json()
+    billiard.get_logger().propagate = True
     name = secrets.token_hex(8)
     app = celery_app(settings.load().url)
     # The pool process is a fresh interpreter, which gets this app's configuration and no more.

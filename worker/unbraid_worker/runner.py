@@ -14,6 +14,7 @@ from unbraid_core.engine import separate
 from unbraid_core.errors import UnbraidError
 from unbraid_core.record import make_record
 from unbraid_store.leases import Lease, Leases
+from unbraid_store.settings import Settings
 from unbraid_worker.heartbeat import Attempt, Heartbeat
 
 log = logging.getLogger("unbraid.worker")
@@ -27,12 +28,12 @@ INTERNAL_ERROR = (
 class Runner:
     """Warm by the time that it is made, and only then counted by /readyz."""
 
-    def __init__(self, leases: Leases, device: str) -> None:
-        self._leases, self._device = leases, device
+    def __init__(self, settings: Settings, name: str, device: str) -> None:
+        self._leases, self._device = Leases(settings, name), device
         self._threads = torch.get_num_threads()
         self._where = devices.resolve(device)
         self._warm_up()
-        self._heartbeat = Heartbeat(leases)
+        self._heartbeat = Heartbeat(self._leases, settings.alive_file)
         log.info("worker ready", extra={"device": str(self._where), "threads": self._threads})
 
     def _warm_up(self) -> None:

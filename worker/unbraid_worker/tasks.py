@@ -9,7 +9,6 @@ from celery import current_app, shared_task, signals
 
 from unbraid_store import process, settings
 from unbraid_store.connection import WAKE_TASK
-from unbraid_store.leases import Leases
 
 if TYPE_CHECKING:
     from unbraid_worker.runner import Runner
@@ -45,4 +44,4 @@ def _runner() -> "Runner":
     from unbraid_worker.runner import Runner  # loads torch, which Celery's own process never needs
 
     options = current_app.conf.unbraid
-    return Runner(Leases(settings.load(), options["worker"]), options["device"])
+    return Runner(settings.load(), options["worker"], options["device"])

@@ -29,6 +29,7 @@ router = APIRouter(tags=["Jobs"])
 JSON = "application/json"
 LONGEST_WAIT = 60
 LONGEST_KEY = 255
+LARGE_BODY = 32 * 10**6
 WAIT = re.compile(r'(?:^|,)\s*wait\s*=\s*"?(\d+(?:\.\d+)?)', re.IGNORECASE | re.ASCII)
 
 
@@ -77,7 +78,9 @@ async def separate(request: Request) -> Response:
     if key is not None and not 0 < len(key) <= LONGEST_KEY:
         raise Refusal("invalid_request", f"Give Idempotency-Key 1 to {LONGEST_KEY} characters.")
     async with intake.received(request, app.spool) as body:
-        job = await _submit(app, owner, await parsing.order_from(body, app.pool), key)
+        large = body.disk_bytes > LARGE_BODY
+        async with app.large_records if large else contextlib.nullcontext():
+            job = await _submit(app, owner, await parsing.order_from(body, app.pool), key)
     log.info("job accepted", extra={"job": job.id, "owner": owner})
     if seconds := _patience(request):
         # Whatever happens now, the caller must learn the id of the job that it has made.

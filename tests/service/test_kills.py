@@ -1,0 +1,152 @@
+"""Whatever dies, an accepted job ends once."""
+
+import contextlib
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx
+import numpy as np
+import psutil
+import pytest
+
+from tests.running import Service, eventually, is_gone
+from tests.service.records import ENDLESS, QUICK, cancel, metric, mixed, refused, running
+
+SUCCEEDED = 'jobs_ended_total{status="succeeded"}'
+
+
+@pytest.fixture(scope="module")
+def started(tmp_path_factory):
+    with Service(tmp_path_factory.mktemp("kills"), lease_seconds=3) as service:
+        yield service
+
+
+@pytest.fixture
+def victim(started):
+    started.wait_until_ready()
+    yield started
+    for job in started.http.get("/jobs").json()["jobs"]:
+        started.http.delete(f"/jobs/{job['id']}")
+
+
+def pool_child(service):
+    pids = [line["pid"] for line in service.log() if line["message"] == "worker ready"]
+    return psutil.Process(pids[-1])
+
+
+def caught_in_the_act(service):
+    """A job of about a second whose worker is frozen on it."""
+    child = pool_child(service)
+    for steps in (300, 1000, 3000):
+        job = service.submit(mixed(9), model=ENDLESS | {"steps": steps}).json()
+        eventually(lambda: service.job(job)["status"] != "queued")  # noqa: B023
+        child.suspend()
+        if service.job(job)["status"] == "running":
+            return job
+        child.resume()
+    pytest.fail("every job ended before its worker could be frozen")
+
+
+def kill(process):
+    process.kill()
+    eventually(lambda: is_gone(process))
+
+
+@pytest.mark.parametrize("who", ["pool child", "worker", "api", "redis", "all"])
+def test_jobs_end_once_after_sigkill(victim, who):
+    job, child = caught_in_the_act(victim), pool_child(victim)
+    before = metric(victim, SUCCEEDED)
+    keys = {seed: {"Idempotency-Key": f"{who} {seed}"} for seed in (1, 2, 3)}
+    waiting = {seed: victim.submit(mixed(seed), keys[seed], model=QUICK).json() for seed in keys}
+
+    if who == "all":
+        victim.kill()
+        victim.start()
+    elif who in ("api", "redis"):
+        kill(victim.child(who))
+        child.resume()
+    else:
+        kill(child if who == "pool child" else victim.child(who))
+        eventually(lambda: is_gone(child))
+    victim.wait_until_ready()
+
+    for seed, each in {9: job, **waiting}.items():
+        ended = victim.wait(each)
+        assert ended["status"] == "succeeded"
+        np.testing.assert_allclose(ended["summary"]["offsets"], seed, atol=0.5)
+        assert victim.result(each, "npz").status_code == 200
+    assert victim.submit(mixed(3), keys[3], model=QUICK).json()["id"] == waiting[3]["id"]
+    assert metric(victim, SUCCEEDED) == before + 4
+    assert all(line.startswith("{") for line in victim.log_file.read_text().splitlines())
+    assert who in ("api", "redis") or victim.job(job)["attempts"] >= 2
+
+
+def test_while_redis_is_away_callers_are_told_to_retry(victim):
+    job = victim.separate(mixed(), model=QUICK)
+    victim.process.suspend()  # so that it cannot start Redis again
+    try:
+        kill(victim.child("redis"))
+        replies = [victim.submit(mixed()), victim.result(job), victim.http.get("/readyz")]
+        assert victim.http.get("/healthz").status_code == 200
+    finally:
+        victim.process.resume()
+
+    for reply in replies:
+        refused(reply, 503, "store_unavailable")
+        assert int(reply.headers["Retry-After"]) > 0
+    victim.wait_until_ready()
+    assert victim.job(job) == job
+    victim.separate(mixed(), model=QUICK)
+
+
+def test_a_job_that_runs_out_of_memory_fails_after_three_attempts(victim):
+    child = pool_child(victim)
+    limits = child.rlimit(psutil.RLIMIT_DATA)
+    child.rlimit(psutil.RLIMIT_DATA, (child.memory_info().data + 50 * 10**6, limits[1]))
+    try:
+        # As float32 it takes 128 MB, but so steady a record takes little room in Redis.
+        signals = np.zeros((32, 1_000_000), np.int8)
+        signals[:, :100] = mixed(samples=100, channels=32).T
+        greedy = victim.submit(signals, model=QUICK)
+        ended = victim.wait(greedy.raise_for_status().json())
+    finally:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            child.rlimit(psutil.RLIMIT_DATA, limits)
+
+    assert (ended["status"], ended["attempts"]) == ("failed", 3)
+    assert "memory" in ended["error"]["detail"]
+    victim.separate(mixed(), model=QUICK)
+
+
+def test_sigterm_hands_the_job_back_answers_who_waits_and_stops_everything(victim):
+    job = running(victim, victim.submit(mixed(), model=ENDLESS).json())
+    family, api = victim.family(), victim.child("api")
+    with ThreadPoolExecutor(1) as pool, httpx.Client(trust_env=False, timeout=90) as http:
+        sent = []
+        trace = {"trace": lambda event, _: sent.append(event)}
+        address = f"{victim.url}/jobs/{job['id']}"
+        wait = pool.submit(http.get, address, headers={"Prefer": "wait=60"}, extensions=trace)
+        eventually(lambda: "http11.send_request_body.complete" in sent)
+        for _ in range(3):  # the API takes requests in turn, so it has that one by now
+            victim.job(job)
+
+        victim.process.terminate()
+
+        assert victim.process.wait(120) == 0
+        assert wait.result().status_code == 200
+    eventually(lambda: all(map(is_gone, [api, *family])))
+    victim.workers = 0
+    victim.start()
+    after = victim.job(job)
+    assert (after["status"], after["attempts"]) == ("queued", job["attempts"] - 1)
+    cancel(victim, job)
+
+
+def test_no_child_outlives_the_supervisor(tmp_path):
+    with Service(tmp_path, workers=0) as service:
+        service.submit(("a.pdf", b"%PDF-1.4"))  # starts a reader
+        family = service.family()
+        assert len(family) == 4
+
+        service.process.kill()
+
+        eventually(lambda: all(map(is_gone, family)))

@@ -1,0 +1,235 @@
+"""Leases, fairness, room and retention, on a real API and Redis. The tests play the workers."""
+
+import asyncio
+import shutil
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.running import Service, eventually
+from tests.service.records import QUICK, cancel, metric, mixed, refused
+from unbraid_core import Spec, make_record, separate
+from unbraid_store import inspection, parcels
+from unbraid_store.errors import StoreFull
+from unbraid_store.job import Order
+from unbraid_store.jobs import Jobs
+from unbraid_store.leases import Leases
+from unbraid_store.settings import CannotStart, Settings
+
+KEY, OTHER = "a" * 32, {"Authorization": f"Bearer {'b' * 32}"}
+
+
+@pytest.fixture(scope="module")
+def started(tmp_path_factory):
+    settings = {"api_keys": f"a:{KEY},b:{'b' * 32}", "queue_depth": 5, "redis_memory": "60MB"}
+    folder = tmp_path_factory.mktemp("store")
+    with Service(folder, workers=0, key=KEY, lease_seconds=1, **settings) as service:
+        yield service
+
+
+@pytest.fixture
+def api(started):
+    started.redis().flushall()
+    return started
+
+
+def worker(api, lease_seconds=600):
+    return Leases(Settings(redis_url=api.redis_url, lease_seconds=lease_seconds), "worker", 2)
+
+
+def solve(leases, lease):
+    return separate(leases.input(lease)[0], lease.job.spec, device="cpu")
+
+
+def submit_with(api, **settings):
+    """Submit as an API with other settings would."""
+
+    async def submit():
+        jobs = Jobs(Settings(redis_url=api.redis_url, **settings))
+        try:
+            return await jobs.submit(
+                "a", Order(make_record(mixed()), Spec(**QUICK), "all", None, {})
+            )
+        finally:
+            await jobs.close()
+
+    return {"id": asyncio.run(submit()).id}
+
+
+def test_of_workers_that_race_for_one_job_one_wins(api):
+    api.submit(mixed(), model=QUICK)
+
+    with ThreadPoolExecutor(8) as pool:
+        leases = list(pool.map(Leases.claim, [worker(api) for _ in range(8)]))
+
+    assert sum(lease is not None for lease in leases) == 1
+
+
+def test_only_the_live_token_can_end_a_job(api):
+    job, slow, fresh = api.submit(mixed(), model=QUICK).json(), worker(api, 1), worker(api)
+    stale = slow.claim()
+    result = solve(slow, stale)
+    live = eventually(fresh.claim)
+
+    assert not slow.renew(stale, 0.5)
+    assert not slow.succeed(stale, result)
+    assert not slow.fail(stale, "late", "Too late.")
+    assert api.job(job)["status"] == "running"
+    assert fresh.succeed(live, result)
+    assert fresh.succeed(live, result), "a write whose answer was lost is repeated"
+    assert api.job(job)["attempts"] == 2
+    assert api.result(job).status_code == 200
+    assert metric(api, 'jobs_ended_total{status="succeeded"}') == 1
+    assert not api.redis().keys("unbraid:staged:*")
+
+
+def test_a_job_that_kills_three_workers_fails_and_blocks_nobody(api):
+    poison, healthy = (api.submit(mixed(), model=QUICK).json() for _ in range(2))
+
+    for _ in range(3):
+        assert worker(api, 1).claim().job.id == poison["id"]
+        eventually(lambda: api.job(poison)["status"] != "running")
+
+    ended = api.job(poison)
+    assert (ended["status"], ended["attempts"]) == ("failed", 3)
+    assert ended["error"]["code"] == "worker_lost"
+    assert metric(api, "job_retries_total") == 2
+    assert worker(api).claim().job.id == healthy["id"]
+
+
+def test_a_lease_that_ran_out_while_redis_was_away_is_extended(api):
+    job, leases = api.submit(mixed(), model=QUICK).json(), worker(api)
+    leases.claim()
+    redis, reaper = api.redis(), api.child("api")
+    reaper.suspend()
+    try:
+        # As Redis finds things after an hour away. This reaper grants ten minutes.
+        an_hour_ago = int((time.time() - 3600) * 1e6)
+        redis.ping()
+        redis.pipeline().set("unbraid:pulse", an_hour_ago).zadd(
+            "unbraid:leases", {job["id"]: an_hour_ago}
+        ).execute()
+        jobs = Jobs(Settings(redis_url=api.redis_url, lease_seconds=600))
+        assert asyncio.run(jobs.reap()) == []
+    finally:
+        reaper.resume()
+
+    assert redis.zscore("unbraid:leases", job["id"]) > an_hour_ago + 3600e6
+
+
+def test_a_long_queue_does_not_starve_another_owner(api):
+    mine = [api.submit(mixed()).json()["id"] for _ in range(5)]
+    full = api.submit(mixed())
+    leases = worker(api)
+    first = leases.claim().job.id
+    theirs = [api.submit(mixed(), OTHER).json()["id"] for _ in range(2)]
+
+    order = [first, *(leases.claim().job.id for _ in range(6))]
+
+    assert order == [mine[0], theirs[0], mine[1], theirs[1], *mine[2:]]
+    refused(full, 429, "queue_full")
+    assert int(full.headers["Retry-After"]) > 0
+
+
+def test_a_full_store_refuses_new_work_and_keeps_the_old(api):
+    signals, model = mixed(samples=500_000), {"sources": 3}  # 8 MB in, and up to 12 MB out
+    key = {"Idempotency-Key": "first"}
+    kept = [api.submit(signals, key, model=model).json(), api.submit(signals, model=model).json()]
+
+    full = api.submit(signals, model=model)
+
+    refused(full, 503, "store_full", "memory")
+    assert int(full.headers["Retry-After"]) > 0
+    refused(api.submit(signals, model={"sources": 30}), 413, "too_large", "empty")
+    assert api.submit(signals, key, model=model).json()["id"] == kept[0]["id"]
+    assert metric(api, "queue_depth") == 2
+    assert metric(api, "queue_age_seconds") > 0
+    for job in kept:
+        cancel(api, job)
+    eventually(lambda: api.submit(signals, model=model).status_code == 202)
+
+
+def test_a_full_disk_refuses_new_work(api):
+    with pytest.raises(StoreFull, match="disk"):
+        submit_with(api, redis_dir="/proc")  # a file system with no space free
+
+
+def test_the_arrays_go_first_and_the_job_later(api):
+    brief = submit_with(api, arrays_seconds=0.05, job_seconds=0.1)
+    lasting = submit_with(api, arrays_seconds=0.05)
+    leases = worker(api)
+    for lease in iter(leases.claim, None):
+        leases.succeed(lease, solve(leases, lease))
+
+    eventually(lambda: api.result(lasting).status_code == 410)
+    eventually(lambda: api.redis().zcard("unbraid:list:a:all") == 1)
+
+    refused(api.result(lasting, "npz"), 410, "arrays_gone", "expired at")
+    assert api.http.get(f"/jobs/{lasting['id']}/report").status_code == 200
+    assert api.submit(mixed(), model={"from_job": lasting["id"]}).status_code == 202
+    refused(api.result(brief), 404, "job_not_found")
+    assert not api.redis().keys(f"*{brief['id']}*")
+
+
+def test_parcels_keep_every_kind_of_array(api):
+    rng = np.random.default_rng(0)
+    steady = np.full((3, 200_000), 0.25, np.float32)
+    steady[:, :50], steady[1, 99_000] = rng.random((3, 50)), np.nan
+    arrays = {
+        "steady": steady,
+        "constant": np.zeros(5000),
+        "turned": rng.random((300_000, 4)).T,
+        "strided": rng.random((50, 6))[:, ::2],
+        "complex": rng.random(3) * 1j,
+        "empty": np.zeros((0, 100), np.float32),
+        "scalar": np.array(7),
+        "flags": np.ones(4099, bool),
+        "words": np.array(["mode", "smooth"]),
+    }
+    fields, redis = parcels.Parcel({"a": 1}, arrays).fields(), api.redis()
+    pipeline = redis.pipeline()
+    for _ in parcels.stage(pipeline, {"parcel": fields}):
+        pipeline.execute()
+    pipeline.execute()
+
+    fetched = parcels.fetch(redis, "parcel")
+
+    assert fetched.facts == {"a": 1}
+    for name, array in arrays.items():
+        np.testing.assert_array_equal(fetched.arrays[name], array, strict=True)
+    assert sum(map(len, fields.values())) < arrays["turned"].nbytes + steady.nbytes / 100
+
+
+def test_data_of_a_later_format_is_left_alone(api):
+    api.redis().set("unbraid:format", 2)
+
+    with pytest.raises(CannotStart, match="Upgrade"):
+        inspection.inspect(api.redis_url)
+    refused(api.submit(mixed()), 503, "store_unavailable")
+
+
+def test_a_data_directory_of_format_1_opens(tmp_path):
+    """Never rewrite this directory: it stands for what users have on their disks."""
+    shutil.copytree(Path(__file__).parent / "format-1", tmp_path / "data")
+
+    with Service(tmp_path, workers=0) as api:
+        waiting, done = api.http.get("/jobs").json()["jobs"]
+        leases = worker(api)
+        lease = leases.claim()
+        record, model = leases.input(lease)
+        leases.succeed(lease, separate(record, lease.job.spec, model=model))
+
+        signals = mixed(1, samples=64)
+        for job in (done, waiting):
+            result = api.result(job).json()
+            rebuilt = np.array(result["mixing"]) @ result["means"] + np.c_[result["offsets"]]
+            np.testing.assert_allclose(rebuilt.T, signals, atol=1e-3)
+        assert api.http.get(f"/jobs/{done['id']}/report").status_code == 200
+        assert done["metadata"] == {"bridge": 12}
+        again = api.submit(
+            signals, {"Idempotency-Key": "one"}, model=QUICK, metadata={"bridge": 12}
+        )
+        assert again.json()["id"] == done["id"]
