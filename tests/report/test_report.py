@@ -8,7 +8,7 @@ import pytest
 from tests.report.made import made
 from unbraid_core import Spec
 from unbraid_core.report import render
-from unbraid_core.result import ModeComparison, Notice, Sketch, Source
+from unbraid_core.result import ChannelHealth, ModeComparison, Notice, Sketch, Source
 
 
 class Page(HTMLParser):
@@ -57,6 +57,14 @@ def test_a_shape_is_scaled_to_its_largest_channel_and_keeps_its_signs():
     assert "floor 0 1.00 floor 1 -0.50 floor 2 0.25 ∠45°" in Page(summary, sketch).text
 
 
+def test_a_dead_channel_is_not_shown_as_a_node():
+    summary, sketch = made(modes=1, channels=2)
+    summary.sources[0].shape = [1, 0]
+    summary.channel_health[1] = ChannelHealth(rms=0, missing=0, status="dead")
+
+    assert "floor 0 1.00 floor 1 dead" in Page(summary, sketch).text
+
+
 def test_needs_nothing_from_elsewhere():
     page = Page(*made())
 
@@ -92,8 +100,10 @@ def test_a_harmonic_is_marked_apart_from_the_modes():
 
 
 def test_peaks_that_crowd_one_end_get_a_close_up():
-    assert "Close-up" in Page(*made(modes=1)).text
-    assert "Close-up" not in Page(*made(modes=3)).text
+    summary, sketch = made(modes=2)
+    assert "Close-up" not in Page(summary, sketch).text
+    summary.sources[1].frequency = 2.2
+    assert "Close-up" in Page(summary, sketch).text
 
 
 def test_comparison_with_a_baseline():
@@ -167,4 +177,5 @@ def test_stays_under_two_megabytes_at_the_limits():
     page = Page(*made(64, 256, samples=10**8, names=names, warnings=warnings))
 
     assert len(page.html.encode()) < 2_000_000
+    assert "255: 255 long name" in page.text
     assert len(page.styled("marker mode")) == len(page.styled("band interval")) == 64

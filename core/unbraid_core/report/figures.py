@@ -41,7 +41,7 @@ def spectra(summary: Summary, sketch: Sketch) -> list[Chart]:
     low, high = min(0 if low < high / 20 else low, *peaks), max(high, *peaks)
     charts = _spectrum("Spectrum", Axis(low, high, label), summary, sketch)
     start, end = max(low, 0.7 * min(peaks)), min(high, 1.2 * max(peaks))
-    if end - start < CROWDED * (high - low):
+    if len(peaks) > 1 and end - start < CROWDED * (high - low):
         charts += _spectrum("Close-up of the peaks", Axis(start, end, label), summary, sketch)
     return charts
 

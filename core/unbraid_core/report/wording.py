@@ -130,8 +130,10 @@ def comparison_table(summary: Summary) -> Table:
     return Table([*headings, "MAC"], rows)
 
 
-def channel_table(summary: Summary) -> Table:
+def channel_table(summary: Summary, numbered: bool) -> Table:
     names = summary.diagnostics.channels
+    if numbered:
+        names = [f"{index}: {name}" for index, name in enumerate(names)]
     noises = [number(math.sqrt(max(noise, 0))) for noise in summary.noise_variances or ()]
     rows = [
         [name, health.status, number(health.rms), noise, percent(health.missing)]
