@@ -17,7 +17,6 @@ from unbraid_core.formats import export, read_files
 from unbraid_core.options import RecordOptions
 from unbraid_core.report import render
 
-FAILURES = (UnbraidError, ValidationError, OSError, MemoryError)
 OUTPUTS = ("result.npz", "summary.json", "report.html")
 CSV_OUTPUTS = ("result.csv", "modes.csv")
 
@@ -47,7 +46,7 @@ def run(
         result = _run_one(files, options, spec, choices, choices.out)
     except BrokenPipeError:
         raise  # typer ends quietly when the reader has gone
-    except FAILURES as error:
+    except Exception as error:
         display.print_error(_explain(error)["detail"])
         return False
     if choices.as_json:
@@ -63,7 +62,9 @@ def _run_each(files: Sequence[Path], options: RecordOptions, spec: Spec, choices
         try:
             result = _run_one([file], options, spec, choices, choices.out and choices.out / name)
             line["summary"] = result.summary.model_dump(mode="json")
-        except FAILURES as error:
+        except BrokenPipeError:
+            raise
+        except Exception as error:
             all_well, line["error"] = False, _explain(error)
             display.print_error(f"{file}: {line['error']['detail']}")
         if choices.as_json:
@@ -143,5 +144,7 @@ def _explain(error: Exception) -> dict[str, str]:
     if isinstance(error, OSError):
         where = f": {error.filename}" if error.filename else ""
         return {"code": "file_error", "detail": f"{error.strerror or error}{where}"}
-    detail = "There is not enough memory. Use --keep summary, or a shorter --window."
-    return {"code": "out_of_memory", "detail": detail}
+    if isinstance(error, MemoryError):
+        detail = "There is not enough memory. Use --keep summary, or a shorter --window."
+        return {"code": "out_of_memory", "detail": detail}
+    return {"code": "internal_error", "detail": f"The run broke down: {error!r}"}

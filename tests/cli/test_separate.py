@@ -116,6 +116,15 @@ def test_an_error_names_its_cause(arguments, cause):
     assert done.stdout == ""
 
 
+def test_even_a_fault_of_our_own_is_one_line(monkeypatch):
+    monkeypatch.setattr("unbraid_core.engine.separate", lambda *_, **__: 1 / 0)
+
+    done = run("a.csv")
+
+    assert (done.exit_code, len(done.stderr.splitlines())) == (1, 1)
+    assert "ZeroDivisionError" in done.stderr
+
+
 def test_never_overwrites_the_record():
     before = Path("a.csv").rename("result.csv").read_bytes()
 
