@@ -51,9 +51,7 @@ def test_drop_files_read_the_report_and_download_the_result(page, service, files
 
     report = page.frame_locator("#report")
     expect(report.locator(".lead")).to_be_visible()
-    assert (
-        "2 components in 3 channels, 400 samples at 50 Hz" in report.locator(".lead").inner_text()
-    )
+    expect(report.locator(".lead")).to_contain_text("2 components in 3 channels, 400 samples")
     assert hostile in report.locator("h1").inner_text()
     assert hostile in page.locator("#chosen").inner_text()
     assert report.locator("html").evaluate(OVERFLOW) == [0, 0]

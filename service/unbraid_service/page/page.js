@@ -3,7 +3,7 @@ const $ = (id) => document.getElementById(id);
 const fields = $("form").elements;
 const given = (name) => fields[name].value.trim();
 const PASSING = [429, 502, 503, 504];
-const ASKABLE = /\b(columns|dataset|time_axis|sample_rate|window|band|labels|baseline)\b/g;
+const ASKABLE = /\b(columns|dataset|time_axis|sample_rate|window|band|labels)\b/g;
 
 let files = [];
 // The job's id is kept in the address, so that a reload or a bookmark finds it again.
@@ -12,7 +12,8 @@ let cancel = () => {};
 
 class Refusal extends Error {
   constructor(status, problem) {
-    super(problem?.detail ?? `The service answered with status ${status}.`);
+    const detail = status === 401 ? "The API key is missing or unknown." : problem?.detail;
+    super(detail ?? `The service answered with status ${status}.`);
     this.status = status;
   }
 }
@@ -37,7 +38,7 @@ function range(name) {
 function request() {
   const body = new FormData();
   for (const file of files) body.append("file", file);
-  for (const name of ["sample_rate", "dataset", "time_axis", "labels", "baseline"]) {
+  for (const name of ["sample_rate", "dataset", "time_axis", "labels"]) {
     if (given(name)) body.append(name, given(name));
   }
   if (given("columns")) body.append("columns", columns(given("columns")));
@@ -86,6 +87,7 @@ const cancelJob = (id) => ask(`jobs/${id}/cancel`, "POST");
 // Gives the job once it has ended. A job outlives a restart of the service, so keep asking.
 async function follow() {
   cancel = () => cancelJob(jobId).catch(complain);
+  show("Separating");
   for (;;) {
     try {
       const job = await (await ask(`jobs/${jobId}`, "GET", { Prefer: "wait=1" })).json();
@@ -121,6 +123,7 @@ async function run() {
   }
   busy(false);
   if (failure) complain(failure);
+  else $("problem").hidden = true;
 }
 
 function remember(id) {
