@@ -5,12 +5,14 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from unbraid_core.progress import stage
+from unbraid_core.neural import ranking
+from unbraid_core.progress import Progress, stage
 from unbraid_core.result import Loss
 from unbraid_core.solvers.stochastic import fitting, start
 from unbraid_core.solvers.stochastic.decoder import Windows, weight_count
 from unbraid_core.solvers.stochastic.fitting import Posterior, Recipe, fit
 from unbraid_core.solvers.stochastic.inference import Inferred, infer
+from unbraid_core.solvers.stochastic.kernels import KERNELS
 from unbraid_core.solvers.stochastic.model import Model
 from unbraid_core.spec import Spec
 from unbraid_core.task import Separation, Task
@@ -19,8 +21,6 @@ from unbraid_core.task import Separation, Task
 MOST_FITTED, FEWEST_FITTED, WINDOW, LONGEST_PIECE = 16_384, 1024, 4096, 32_768
 # Multiplications in a Gauss-Newton step and values in a Jacobian: what keeps a step short.
 NATURAL_WORK, JACOBIAN_VALUES = 4 * 10**9, 1 << 22
-# Where in the fit "auto" chooses its kernels again, from sources that are by then nearly apart.
-SECOND_LOOK = 0.5
 PREFIX = "model."
 
 
@@ -47,27 +47,45 @@ def solve(task: Task) -> Separation:
 
 def _fit(task: Task) -> Model:
     spec, channels = task.spec, len(task.signals)
-    counting = replace(task, progress=stage(task.progress, 0, 0.05))
-    sources = start.count(counting, start.filled(excerpt(task.signals, MOST_FITTED)))
+    sources = start.count(_staged(task, 0, 0.05), excerpt(task.signals, MOST_FITTED))
     recipe, samples = _plan(spec, channels, sources)
     data = excerpt(task.signals, samples)
     signals = start.filled(data)
-    starting = replace(task, progress=stage(task.progress, 0.05, 0.1))
-    model = Model(spec, channels, sources, data.samples).to(signals.device)
+    rivals = []
+    for guess in _guesses(_staged(task, 0.05, 0.1), signals, sources):
+        model = Model(spec, channels, sources, data.samples).to(signals.device)
+        start.begin(model, spec, signals, guess)
+        rivals.append(Posterior(model, data, guess.means))
+    return _train(rivals, spec, recipe, stage(task.progress, 0.1, 0.8))
+
+
+def _guesses(task: Task, signals: Tensor, sources: int) -> list[start.Guess]:
+    spec = task.spec
     if spec.prior == "gaussian-mixture" and (spec.decoder == "mlp" or spec.shared_variance):
-        plain = Spec(method="half-vae", prior=spec.prior, sources=sources)
-        linear = _fit(replace(starting, spec=plain))
-        mixing, means = start.with_means(linear.decoder.mixing.detach(), signals)
-    else:
-        mixing, means = start.guess(starting, signals, sources)
-    start.begin(model, spec, signals, mixing, means)
-    posterior, progress = Posterior(model, data, means), stage(task.progress, 0.1, 0.8)
-    done = SECOND_LOOK if spec.prior == "auto" else 0
-    if done:
-        fit(posterior, recipe, stage(progress, 0, done), (0, done))
-        start.choose_kernels(model, spec, posterior.means)
-    fit(posterior, recipe, stage(progress, done, 1), (done, 1))
-    return model
+        plain = _fit(replace(task, spec=Spec(method="half-vae", prior=spec.prior, sources=sources)))
+        return [start.Guess.of(plain.decoder.mixing.detach(), signals)]
+    return start.guesses(task, signals, sources)
+
+
+def _train(rivals: list[Posterior], spec: Spec, recipe: Recipe, progress: Progress) -> Model:
+    """Halfway, keep the best start, and let "auto" choose its kernels again."""
+    if len(rivals) == 1 and spec.prior != "auto":
+        fit(rivals[0], recipe, progress)
+        return rivals[0].model
+    share = 1 / (len(rivals) + 1)
+    losses = [
+        fit(rival, recipe, stage(progress, index * share, (index + 1) * share), (0, 0.5))
+        for index, rival in enumerate(rivals)
+    ]
+    best = rivals[ranking(torch.cat(losses))[0]]
+    if spec.prior == "auto":
+        start.choose_kernels(best.model, KERNELS, best.means)
+    fit(best, recipe, stage(progress, 1 - share, 1), (0.5, 1))
+    return best.model
+
+
+def _staged(task: Task, begin: float, end: float) -> Task:
+    return replace(task, progress=stage(task.progress, begin, end))
 
 
 def _plan(spec: Spec, channels: int, sources: int) -> tuple[Recipe, int]:

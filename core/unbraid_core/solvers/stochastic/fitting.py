@@ -41,9 +41,9 @@ class Recipe:
     adversary: float = 0.003
 
 
-LINEAR = Recipe(300, 2, (0.8, 0.95))
-NATURAL = Recipe(150, 6, (0.6, 0.8), natural=True, prior=0.15, noise=0.15)
-NETWORK = Recipe(1500, 2, (0.95, 0.99), prior=0.03)
+LINEAR = Recipe(300, 2, (0.85, 0.95))
+NATURAL = Recipe(120, 6, (0.6, 0.8), natural=True, prior=0.15, noise=0.15)
+NETWORK = Recipe(1200, 2, (0.95, 0.99), prior=0.03)
 
 
 class Posterior:
@@ -111,8 +111,8 @@ class Posterior:
 
 def fit(
     posterior: Posterior, recipe: Recipe, progress: Progress, span: tuple[float, float] = (0, 1)
-) -> None:
-    """Train the posterior's model through this span of the recipe's steps."""
+) -> Tensor:
+    """Train the posterior's model through this span of the recipe's steps. Gives the last loss."""
     model, (start, end) = posterior.model, span
     natural = NaturalSteps(model.decoder, posterior.means, model.weight) if recipe.natural else None
 
@@ -133,8 +133,9 @@ def fit(
         return loss[None]
 
     steps = round(recipe.steps * (end - start))
-    train(objective, _groups(model, recipe), steps, progress, recipe.betas)
+    loss = train(objective, _groups(model, recipe), steps, progress, recipe.betas)
     model.remember(posterior.means)
+    return loss
 
 
 def _groups(model: Model, recipe: Recipe) -> list[Group]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
 
 import torch
 from torch import Tensor
@@ -19,8 +18,8 @@ from unbraid_core.solvers.stochastic.posteriors import newton_steps
 
 NEWTON_STEPS = 60
 MOST_ROUNDS = 400
-# In nats a value: what one more step may still promise when the means count as settled.
-SETTLED = 1e-3
+# In nats a value: what a Newton step may still promise at the end, and a round within a step.
+SETTLED, SOLVED = 1e-3, 1e-6
 DRAWS = 24
 
 
@@ -118,11 +117,10 @@ def _solve(
     information: Tensor, prior: Gaussian, precondition: Operator, slope: Tensor, progress: Progress
 ) -> Tensor:
     steps = newton_steps(information, prior, precondition, slope)
-    for taken, (solution, energy) in enumerate(islice(steps, MOST_ROUNDS)):  # noqa: B007
+    for taken in range(MOST_ROUNDS):
         progress(taken / MOST_ROUNDS)
-        if taken == 0:
-            enough = max(1e-5 * float(energy), 1e-3 * SETTLED * slope.numel())
-        if energy < enough:
+        solution, energy = next(steps)
+        if energy < SOLVED * slope.numel():
             break
     return solution
 
@@ -143,8 +141,5 @@ def _drawn_variances(posterior: Posterior, prior: Stationary, progress: Progress
         truth = prior.draw(total)
         slope = times(information, truth) + times(seen, weights * torch.randn_like(weights))
         report = stage(progress, draw / DRAWS, (draw + 1) / DRAWS)
-        for _ in range(2):
-            move = _solve(information, prior, precondition, slope, report)
-            truth, slope = truth - move, slope - times(information, move) - prior.pull(move)
-        total += truth.square()
+        total += (truth - _solve(information, prior, precondition, slope, report)).square()
     return avg_pool1d(total / DRAWS, 3, 1, 1, count_include_pad=False)

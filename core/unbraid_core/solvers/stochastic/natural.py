@@ -13,8 +13,8 @@ from unbraid_core.solvers.stochastic.decoder import Decoder, Windows
 from unbraid_core.solvers.stochastic.gaussian import Gaussian
 
 # All per sample. The damping falls over the fit, and the radius, in nats, bounds a step.
-FIRST_DAMPING = 1.0
-LAST_DAMPING = 0.03
+FIRST_DAMPING = 0.3
+LAST_DAMPING = 0.1
 RADIUS = 1.0
 EXTRA = 0.0
 PACE = 0.6

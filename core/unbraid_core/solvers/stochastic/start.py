@@ -1,12 +1,12 @@
 """How many sources to fit, and where the fit starts."""
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.fft import rfft
+from torch.fft import irfft, rfft
 
 from unbraid_core.solvers import collapsed
 from unbraid_core.solvers.stochastic.decoder import Windows
@@ -27,6 +27,20 @@ FAINTEST_AXIS = 1e-3
 FIRST_NOISE = 0.01
 
 
+@dataclass(frozen=True)
+class Guess:
+    mixing: Tensor  # (channels, sources)
+    means: Tensor  # (sources, windows, samples)
+
+    @classmethod
+    def of(cls, mixing: Tensor, signals: Tensor) -> "Guess":
+        """With the means that least squares gives, at unit variance."""
+        ridge = 1e-3 * torch.eye(mixing.shape[1], device=mixing.device)
+        means = torch.tensordot(torch.linalg.solve(mixing.T @ mixing + ridge, mixing.T), signals, 1)
+        sizes = means.std((1, 2)).clamp(min=1e-3)
+        return cls(mixing * sizes, means / sizes[:, None, None])
+
+
 def filled(data: Windows) -> Tensor:
     """The signals with straight lines across their gaps, which is good enough to start from."""
     if data.present.all():
@@ -38,11 +52,12 @@ def filled(data: Windows) -> Tensor:
     return data.signals.new_tensor(rows).view_as(data.signals)
 
 
-def count(task: Task, signals: Tensor) -> int:
+def count(task: Task, data: Windows) -> int:
     """The number asked for or, for "auto", an estimate of at least one."""
-    spec, channels = task.spec, len(signals)
+    spec, channels = task.spec, len(data.signals)
     if spec.sources != "auto":
         return spec.sources
+    signals = filled(data)
     if spec.decoder == "mlp":
         found = min(_dimension(signals), channels)
     elif spec.prior == "gaussian-mixture":
@@ -54,21 +69,33 @@ def count(task: Task, signals: Tensor) -> int:
     return max(1, min(found, most))
 
 
-def guess(task: Task, signals: Tensor, sources: int) -> tuple[Tensor, Tensor]:
-    """A mixing, (channels, sources), and its means to start from."""
+def guesses(task: Task, signals: Tensor, sources: int) -> list[Guess]:
+    """Starts worth trying. More sources than channels leave more local optima, so they get two."""
     temporal = task.spec.prior != "gaussian-mixture"
     if sources <= len(signals) or not temporal:
-        return with_means(_whitened(signals, sources, temporal), signals)
+        return [Guess.of(_whitened(signals, sources, temporal), signals)]
     found = _by_default_model(task, signals, sources)
     assert found.mixing is not None
     assert found.means is not None
-    return found.mixing.real.to(signals), found.means.to(signals).unflatten(1, signals.shape[1:])
+    means = found.means.to(signals).unflatten(1, signals.shape[1:])
+    return [Guess(found.mixing.real.to(signals), means), _by_bands(signals, sources)]
 
 
-def with_means(mixing: Tensor, signals: Tensor) -> tuple[Tensor, Tensor]:
-    ridge = 1e-3 * torch.eye(mixing.shape[1], device=mixing.device)
-    unmixing = torch.linalg.solve(mixing.T @ mixing + ridge, mixing.T)
-    return mixing, torch.tensordot(unmixing, signals, 1)
+def _by_bands(signals: Tensor, sources: int) -> Guess:
+    """Cut the spectrum into bands of equal power, and take each band's strongest direction."""
+    variances, axes = _axes(signals)
+    waves = rfft(torch.tensordot((axes / variances.sqrt()).T, signals, 1))
+    power = waves.abs().square().sum((0, 1))
+    bands = ((power.cumsum(0) - power / 2) * (sources / power.sum())).floor()
+    rows = []
+    for band in range(sources):
+        part = irfft(waves * (bands == band), signals.shape[-1])
+        # A tone can fill a band and leave the next one empty.
+        part += 1e-3 * torch.randn(part.shape).to(part)
+        row = torch.tensordot(_axes(part)[1][:, 0], part, 1)
+        rows.append(row / row.std())
+    means = torch.stack(rows)
+    return Guess(signals.flatten(1) @ means.flatten(1).T / means[0].numel(), means)
 
 
 def _whitened(signals: Tensor, sources: int, temporal: bool) -> Tensor:
@@ -86,21 +113,23 @@ def _whitened(signals: Tensor, sources: int, temporal: bool) -> Tensor:
 
 
 @torch.no_grad()
-def begin(model: Model, spec: Spec, signals: Tensor, mixing: Tensor, means: Tensor) -> None:
+def begin(model: Model, spec: Spec, signals: Tensor, guess: Guess) -> None:
     """Set the decoder, the noise and the kernels to suit a guess."""
+    mixing, means = guess.mixing, guess.means
     model.decoder.loadings.copy_(mixing)
     unexplained = (signals - torch.tensordot(mixing, means, 1)).square().mean((1, 2))
     # Too much noise at first keeps the priors soft while the mixing is still wrong.
     model.decoder.log_noise.copy_((unexplained + FIRST_NOISE).log())
-    choose_kernels(model, spec, means)
+    # Any mixture of sources looks like a Matérn process, which would then not pull them apart.
+    sharp = tuple(kernel for kernel in KERNELS if kernel != "matern")
+    choose_kernels(model, sharp if spec.prior == "auto" else (spec.prior,), means)
 
 
-def choose_kernels(model: Model, spec: Spec, means: Tensor) -> None:
+def choose_kernels(model: Model, kernels: tuple[str, ...], means: Tensor) -> None:
     """Give each source the kernel and length scale that best fit its periodogram."""
     prior = model.prior
     if not isinstance(prior, KernelPrior):
         return
-    kernels = KERNELS if spec.prior == "auto" else (spec.prior,)
     chosen = [_best_kernel(row, kernels, prior) for row in means.double().cpu()]
     names, scales, frequencies = zip(*chosen, strict=True)
     # Equal length scales would start on the pole of the enhancement's first term.

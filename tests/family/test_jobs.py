@@ -1,0 +1,146 @@
+"""What a job needs of the stochastic solver: every combination, gaps, any length, cancel."""
+
+import itertools
+import math
+
+import numpy as np
+import pytest
+import torch
+
+from benchmarks.paper_tables import errors
+from tests.family.planted import (
+    PUBLISHED,
+    SKEWED,
+    curved,
+    fit,
+    noisy,
+    rmse,
+    shorten,
+    smooth,
+    spiky_and_flat,
+)
+from unbraid_core import Spec, make_record, separate
+from unbraid_core.errors import Cancelled
+from unbraid_core.solvers import collapses, stochastic
+from unbraid_core.solvers.stochastic import inference
+
+SOURCES = smooth((2, 8), 600)
+COMBINATIONS = [
+    Spec(method=method, prior=prior, decoder=decoder, posterior=posterior, sources=3)
+    for method, prior, decoder, posterior in itertools.product(
+        ("half-avae", "half-vae", "gp-avae"),
+        ("matern", "gaussian-mixture"),
+        ("linear", "mlp"),
+        ("full", "shared-variance"),
+    )
+    if method != "gp-avae" or (prior, posterior) == ("matern", "shared-variance")
+]
+
+
+@pytest.fixture
+def _hasty(monkeypatch):
+    shorten(monkeypatch, LINEAR=4, NATURAL=4, NETWORK=4)
+    monkeypatch.setattr(inference, "DRAWS", 2)
+
+
+@pytest.mark.usefixtures("_hasty")
+@pytest.mark.parametrize(
+    "spec",
+    [spec for spec in COMBINATIONS if not collapses(spec)],
+    ids=lambda spec: f"{spec.method}-{spec.prior}-{spec.decoder}-{spec.posterior}",
+)
+def test_each_combination_has_its_terms_and_a_model_that_can_be_applied(spec):
+    record = make_record(curved(SOURCES)[:, :64])
+
+    result = separate(record, spec, device="cpu")
+    again = separate(record, model=result.model, device="cpu")
+
+    loss = result.summary.diagnostics.loss
+    assert math.isfinite(loss.elbo)
+    assert (loss.adversary is not None) == (spec.method != "half-vae")
+    assert (loss.enhancement is not None) == (spec.shared_variance and spec.prior == "matern")
+    assert (result.summary.mixing is None) == (spec.decoder == "mlp")
+    assert any("encoder" in name for name in result.model.arrays) == (spec.method == "gp-avae")
+    assert result.variances.min() > 0
+    np.testing.assert_allclose(again.means, result.means, atol=1e-5)
+
+
+def test_gaps_are_filled_with_wider_variances_and_the_model_serves_other_records(monkeypatch):
+    shorten(monkeypatch, NATURAL=70)
+    signals = curved(SOURCES)
+    signals[:, 300:306] = signals[0, 100:150] = signals[1, ::23] = np.nan
+
+    result = fit(signals, decoder="mlp")
+
+    assert rmse(result, SOURCES) < 0.2
+    assert result.summary.diagnostics.converged
+    assert (result.variances[:, 303] > 1.5 * np.median(result.variances, 1)).all()
+    assert result.variances[:, 303].max() > 50 * np.median(result.variances)
+    other = smooth((2, 8), 900, seed=5)
+    whole = separate(make_record(curved(other)), model=result.model, device="cpu")
+    short = separate(make_record(curved(other)[:, :40]), model=result.model, device="cpu")
+    assert rmse(whole, other) < 0.25
+    np.testing.assert_allclose(short.means[:, :30], whole.means[:, :30], atol=0.05)
+
+
+def test_a_long_record_is_fitted_on_windows_and_inferred_without_seams(monkeypatch):
+    shorten(monkeypatch, LINEAR=100)
+    monkeypatch.setattr(stochastic, "MOST_FITTED", 1024)
+    monkeypatch.setattr(stochastic, "WINDOW", 512)
+    sources = smooth((2, 8), 5000)
+    signals = noisy(SKEWED @ sources)
+    signals[:, :1000] = np.nan
+
+    whole = fit(signals, **PUBLISHED)
+    monkeypatch.setattr(stochastic, "LONGEST_PIECE", 1024)
+    pieces = separate(make_record(signals), model=whole.model, device="cpu")
+
+    assert errors(whole.means[:, 1000:], sources[:, 1000:]).mean() < 0.15
+    np.testing.assert_allclose(pieces.means[:, 1000:], whole.means[:, 1000:], atol=0.01)
+    assert np.ptp(pieces.variances, axis=1).max() == 0
+
+
+def test_the_excerpt_avoids_gaps():
+    signals = torch.arange(100_000.0)[None]
+    signals[:, :10_000] = signals[:, 50_000:70_000] = torch.nan
+    windows = stochastic.excerpt(signals, 8192)
+    assert windows.present.shape == (1, 2, 4096)
+    assert windows.present.all()
+    assert (windows.signals.diff() == 1).all()
+
+
+@pytest.mark.usefixtures("_hasty")
+@pytest.mark.parametrize(
+    ("spec", "signals"),
+    [
+        ({"decoder": "mlp"}, curved(SOURCES)),
+        ({"prior": "gaussian-mixture"}, noisy(np.r_[SKEWED, -SKEWED] @ spiky_and_flat(600))),
+        ({"posterior": "shared-variance"}, noisy(np.r_[SKEWED, [[1, -1]]] @ SOURCES)),
+    ],
+)
+def test_auto_counts_the_sources(spec, signals):
+    assert len(fit(signals, sources="auto", **spec).means) == 2
+
+
+@pytest.mark.usefixtures("_hasty")
+@pytest.mark.parametrize("spec", [{"decoder": "mlp"}, {"prior": "gaussian-mixture"}, PUBLISHED])
+@pytest.mark.parametrize("sources", [1, 3])
+def test_the_shortest_record_of_one_channel(spec, sources):
+    assert fit(SOURCES[0, :32], sources=sources, **spec).means.shape == (sources, 32)
+
+
+@pytest.mark.usefixtures("_hasty")
+def test_progress_only_rises_and_a_cancel_stops_any_stage():
+    record, spec, reports = make_record(curved(SOURCES)), Spec(sources=2, decoder="mlp"), []
+    first = separate(record, spec, reports.append, device="cpu")
+    assert (np.diff(reports) > -1e-9).all()
+    np.testing.assert_array_equal(first.means, separate(record, spec, device="cpu").means)
+
+    for share in (0.2, 0.6, 0.85, 0.95):
+
+        def cancel(fraction, share=share):
+            if share < fraction < 1:
+                raise Cancelled
+
+        with pytest.raises(Cancelled):
+            separate(record, spec, cancel, device="cpu")
