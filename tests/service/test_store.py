@@ -222,7 +222,8 @@ def test_a_data_directory_of_format_1_opens(tmp_path):
         record, model = leases.input(lease)
         leases.succeed(lease, separate(record, lease.job.spec, model=model))
 
-        signals = mixed(1, samples=64)
+        signals = record.signals.T
+        np.testing.assert_allclose(signals, mixed(1, samples=64))
         for job in (done, waiting):
             result = api.result(job).json()
             rebuilt = np.array(result["mixing"]) @ result["means"] + np.c_[result["offsets"]]
