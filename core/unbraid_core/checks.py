@@ -69,7 +69,8 @@ def _check_method(record: Record, spec: Spec) -> None:
             f"sources is {spec.sources}, but {spec.method} finds at most one source per channel "
             f"and the record has {channels}. Ask for fewer, or use half-avae, which can find more."
         )
-    if not method.takes_gaps and any(np.isnan(row).any() and varies(row) for row in record.signals):
+    gaps = not method.takes_gaps and np.isnan(record.signals.min())  # one pass, in memory order
+    if gaps and any(np.isnan(row).any() and varies(row) for row in record.signals):
         raise InvalidSpec(
             f"The record has missing samples, which {spec.method} cannot take. "
             "Use half-avae, which fills them, or send a stretch without gaps."

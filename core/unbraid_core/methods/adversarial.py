@@ -4,7 +4,6 @@ A critic tells z from z with each source shuffled by itself. The encoder makes t
 decoder must still rebuild the channels.
 """
 
-
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import leaky_relu, softplus

@@ -28,7 +28,7 @@ def fit_best(
     rate: float | Sequence[Group],
     betas: tuple[float, float] = (0.9, 0.99),
 ) -> float:
-    """Train `model(minibatch, share done)`, keep its best restart, and give that one's loss."""
+    """Train `model(minibatch, share done)`, keep the best restart, and give its total loss."""
     groups = [Group(model.parameters(), rate)] if isinstance(rate, float) else rate
     progress = stage(task.progress, 0, FITTING)
     train(lambda done: model(draw(), done), groups, task.spec.steps or steps, progress, betas)
@@ -40,4 +40,4 @@ def fit_best(
         mean = torch.stack(losses).mean(0)
     best = ranking(mean)[:1]
     keep(model, best)
-    return float(mean[best])
+    return float(mean[best]) * task.signals.shape[1]

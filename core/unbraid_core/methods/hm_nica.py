@@ -61,10 +61,9 @@ def hm_nica(task: Task, warm: bool = True) -> Separation:
         states = min(2 * problem.width + 1, MOST_STATES)
         if not warm:
             shape = (problem.width, 2, states)
-            model, agreed = problem.search(
+            return problem.search(
                 lambda network: Chain(network, 0.3 * torch.randn(network.restarts, *shape)), sampler
             )
-            return Fit(model.network, agreed)
         start, agreed = problem.search(Windows, sampler)
         with torch.no_grad():
             sources = _windows(start.network, sampler(1024))[0][0]
@@ -73,7 +72,7 @@ def hm_nica(task: Task, warm: bool = True) -> Separation:
         model = Chain(start.network, centres.T.reshape(1, -1, 2, states))
         problem.train(model, sampler, STATES_ALONE, 0.75, 0.82)
         problem.train(model, sampler, TOGETHER, 0.82, 1)
-        return Fit(model.network, agreed)
+        return model, agreed
 
     return through_network(task, fit)
 

@@ -6,12 +6,13 @@ cancels from the logit log p(x | u) - log p_flow(x).
 """
 
 import copy
+from functools import partial
 
 import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from unbraid_core.methods.likelihood import NEW_HEAD, TOGETHER, Likelihood, maximise
+from unbraid_core.methods.likelihood import Likelihood, from_random, maximise, take_over
 from unbraid_core.methods.nonlinear import Fit, Problem, through_network
 from unbraid_core.methods.tcl import SegmentLogits
 from unbraid_core.neural import MLP
@@ -54,14 +55,10 @@ def ice_beem(task: Task, warm: bool = True) -> Separation:
         sampler = problem.sampler(labelled=True)
         if not warm:
             noise = _noise(problem, Invertible(1, problem.width, 8), sampler, 0)
-            model, agreed = maximise(problem, lambda *parts: Energy(*parts, noise), sampler)
-            return Fit(model.network, agreed)
+            return from_random(problem, partial(Energy, noise=noise), sampler)
         start, agreed = maximise(problem, Likelihood, sampler)
         noise = _noise(problem, copy.deepcopy(start.network), sampler, 0.85)
-        model = Energy(start.network, start.prior, noise)
-        problem.train(model, sampler, NEW_HEAD, 0.88, 0.92)
-        problem.train(model, sampler, TOGETHER, 0.92, 1)
-        return Fit(model.network, agreed)
+        return take_over(problem, Energy(start.network, start.prior, noise), sampler), agreed
 
     return through_network(task, fit)
 

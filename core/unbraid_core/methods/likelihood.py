@@ -13,7 +13,7 @@ from unbraid_core.neural import keep
 from unbraid_core.neural.invertible import Invertible
 from unbraid_core.neural.priors import Prior
 from unbraid_core.neural.samplers import Batch, Sampler
-from unbraid_core.neural.search import RUNGS, Model, Stage, keep_best
+from unbraid_core.neural.search import RUNGS, Model, Rungs, Stage, keep_best
 from unbraid_core.task import Separation, Task
 
 POLISH = Stage(150, rate=0.25, head_rate=0.02, times=1024)
@@ -39,23 +39,29 @@ def likelihood(task: Task) -> Separation:
     def fit(problem: Problem) -> Fit:
         # With no labels to go by, use both things that time order can give.
         sampler = problem.sampler(labelled=True, run=2 if task.labels is None else 1)
-        model, agreed = maximise(problem, Likelihood, sampler)
-        return Fit(model.network, agreed)
+        return maximise(problem, Likelihood, sampler)
 
     return through_network(task, fit)
 
 
-def maximise(
-    problem: Problem, build: Build, sampler: Sampler, rungs: tuple[tuple[int, int], ...] = RUNGS
+def from_random(
+    problem: Problem, build: Build, sampler: Sampler, rungs: Rungs = RUNGS
 ) -> tuple[Likelihood, bool]:
-    """Search from random starts, then polish the best."""
+    """The best of random networks and flat priors, and whether it was found twice."""
     segments = len(sampler.shares)
-    model, agreed = problem.search(
+    return problem.search(
         lambda network: build(network, Prior(network.restarts, network.width, segments)),
         sampler,
         rungs,
     )
-    if segments > 1:
+
+
+def maximise(
+    problem: Problem, build: Build, sampler: Sampler, rungs: Rungs = RUNGS
+) -> tuple[Likelihood, bool]:
+    """Search from random starts, then polish the best."""
+    model, agreed = from_random(problem, build, sampler, rungs)
+    if len(sampler.shares) > 1:
         # A prior of the wrong shape still separates, but bends each source: try both.
         keep(model, torch.tensor([0, 0]))
         model.prior.gaussian.data[1].fill_(1)
@@ -65,18 +71,17 @@ def maximise(
 
 
 def contrast(
-    problem: Problem,
-    build: Build,
-    sampler: Sampler,
-    warm: bool,
-    rungs: tuple[tuple[int, int], ...] = RUNGS,
-) -> Fit:
+    problem: Problem, build: Build, sampler: Sampler, warm: bool, rungs: Rungs = RUNGS
+) -> tuple[Likelihood, bool]:
     """Fit a contrastive objective: from the likelihood's network and prior, or from random ones."""
     if not warm:
-        model, agreed = maximise(problem, build, sampler, rungs)
-        return Fit(model.network, agreed)
+        return from_random(problem, build, sampler, rungs)
     start, agreed = maximise(problem, Likelihood, sampler, rungs)
-    model = build(start.network, start.prior)
-    problem.train(model, sampler, NEW_HEAD, 0.85, 0.9)
-    problem.train(model, sampler, TOGETHER, 0.9, 1)
-    return Fit(model.network, agreed)
+    return take_over(problem, build(start.network, start.prior), sampler), agreed
+
+
+def take_over(problem: Problem, model: Likelihood, sampler: Sampler) -> Likelihood:
+    """Train a new head on a trained network, and then both."""
+    problem.train(model, sampler, NEW_HEAD, 0.88, 0.92)
+    problem.train(model, sampler, TOGETHER, 0.92, 1)
+    return model

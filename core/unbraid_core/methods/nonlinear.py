@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -13,7 +12,7 @@ from unbraid_core.methods.linear import count_sources, whitening_of
 from unbraid_core.neural import arrays_of, load
 from unbraid_core.neural.invertible import Invertible
 from unbraid_core.neural.samplers import Sampler, segments_of
-from unbraid_core.neural.search import RUNGS, M, Model, Stage, search
+from unbraid_core.neural.search import RUNGS, M, Model, Rungs, Stage, search
 from unbraid_core.progress import Progress, stage
 from unbraid_core.result import Notice
 from unbraid_core.task import Found, Separation, Task
@@ -39,6 +38,11 @@ def in_blocks(
             outputs = part.new_empty(*part.shape[:-1], signals.shape[1])
         outputs[..., block] = part
     return outputs
+
+
+def part_of(task: Task, start: float, end: float) -> Task:
+    """The task, for a stage that covers `start` to `end` of its progress."""
+    return replace(task, progress=stage(task.progress, start, end))
 
 
 def applying(task: Task) -> Progress:
@@ -78,7 +82,7 @@ class Problem:
         self,
         build: Callable[[Invertible], M],
         sampler: Sampler,
-        rungs: tuple[tuple[int, int], ...] = RUNGS,
+        rungs: Rungs = RUNGS,
     ) -> tuple[M, bool]:
         """The best model that `build` makes of a new network, and whether it was found twice."""
         return search(
@@ -94,14 +98,15 @@ class Problem:
         model.to(self.signals.device)
         return how.run(model, sampler, self.task.spec, self.progress(start, end))
 
+    def part(self, start: float, end: float) -> "Problem":
+        return replace(self, task=part_of(self.task, start * FITTING, end * FITTING))
+
     def progress(self, start: float, end: float) -> Progress:
         return stage(self.task.progress, start * FITTING, end * FITTING)
 
 
-class Fit(NamedTuple):
-    network: Invertible
-    agreed: bool
-    elbo: float | None = None
+Fit = tuple[Model, bool]
+"""The best model, and whether another start agreed with it."""
 
 
 def through_network(
@@ -115,18 +120,13 @@ def through_network(
     # A curved sheet of k dimensions needs up to 2k + 1 to lie in without crossing itself.
     whitening = whitening[: 2 * sources + 1].to(task.signals)
     signals = kind.inputs(whitening @ task.signals)
-    found = fit(Problem(task, signals, len(whitening), sources, kind))
-    kept = _most_structured(found.network, signals, task.labels, sources)
+    model, agreed = fit(Problem(task, signals, len(whitening), sources, kind))
+    kept = _most_structured(model.network, signals, task.labels, sources)
     del signals
-    parameters = arrays_of(found.network, "network.")
+    parameters = arrays_of(model.network, "network.")
     parameters |= {"whitening": whitening.numpy(force=True), "kept": kept.numpy(force=True)}
-    separation = _apply(task, parameters, kind)
-    return replace(
-        separation,
-        loss=separation.loss.model_copy(update={"elbo": found.elbo}),
-        converged=found.agreed,
-        warnings=() if found.agreed else (STARTS_DISAGREE,),
-    )
+    found = _apply(task, parameters, kind)
+    return found if agreed else replace(found, converged=False, warnings=(STARTS_DISAGREE,))
 
 
 def restore(

@@ -18,7 +18,8 @@ def nonstationary(task: Task) -> Separation:
 
 def _unmix(task: Task, whitening: Tensor) -> tuple[Tensor, bool]:
     white = whitening.to(task.signals) @ task.signals
-    segments, covariances = segments_of(white, task.labels), []
+    segments = segments_of(white, task.labels)
+    covariances: list[Tensor] = []
     for times in segments.rows():
         task.progress(0.5 * len(covariances) / len(segments.sizes))
         part = white[:, times]

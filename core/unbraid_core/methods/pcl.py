@@ -8,15 +8,18 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
-from unbraid_core.methods.likelihood import Likelihood, contrast
+from unbraid_core.methods.likelihood import Likelihood, contrast, from_random
 from unbraid_core.methods.nonlinear import Fit, Problem, through_network
+from unbraid_core.neural import ranking
 from unbraid_core.neural.invertible import Invertible
 from unbraid_core.neural.mlp import PerSource
 from unbraid_core.neural.priors import Prior
 from unbraid_core.neural.samplers import Batch
+from unbraid_core.neural.search import judge
 from unbraid_core.task import Separation, Task
 
 NEGATIVES = 3
+RIVALS = ((8, 400),)
 
 
 class PairJudge(Likelihood):
@@ -38,6 +41,14 @@ class PairJudge(Likelihood):
 
 def pcl(task: Task, warm: bool = True) -> Separation:
     def fit(problem: Problem) -> Fit:
-        return contrast(problem, PairJudge, problem.sampler(labelled=False, run=2), warm)
+        sampler = problem.sampler(labelled=False, run=2)
+        if not warm:
+            return from_random(problem, PairJudge, sampler)
+        # The likelihood's start is a trap for sources far from autoregressive, such as waves.
+        fits = [
+            contrast(problem.part(0, 0.6), PairJudge, sampler, warm),
+            from_random(problem.part(0.6, 1), PairJudge, sampler, RIVALS),
+        ]
+        return fits[int(ranking(judge([model for model, _ in fits], sampler))[0])]
 
     return through_network(task, fit)

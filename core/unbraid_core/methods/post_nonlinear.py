@@ -1,7 +1,7 @@
 """Post-nonlinear ICA (Taleb and Jutten 1999): x_j = f_j((A s)_j), with each f_j monotone.
 
-Make each channel Gaussian, start from FastICA, then maximise the likelihood of z = W g(x) with a
-Gaussian mixture for each source. Whitening before g would destroy the structure.
+Make each channel Gaussian, then maximise the likelihood of z = W g(x), with a Gaussian mixture
+for each source. Whitening before g would destroy the structure.
 """
 
 from collections.abc import Callable, Mapping
@@ -47,12 +47,11 @@ def post_nonlinear(task: Task, warm: bool = True) -> Separation:
     def fit(signals: Tensor, whitening: Tensor, sources: int) -> Unmixer:
         # The likelihood needs a square matrix: rounding noise makes up any direction that lacks.
         signals = signals + 1e-3 * torch.randn_like(signals)
-        whitening, starts = whitening_of(signals), []
-        for _ in range(task.spec.restarts or 2):
-            start = random_start(whitening, len(whitening))
-            if warm:
-                start = fastica.unmix(signals, whitening, stage(task.progress, 0, 0))[0].float()
-            starts.append(start)
+        whitening = whitening_of(signals)
+        starts = [random_start(whitening, len(whitening)) for _ in range(task.spec.restarts or 4)]
+        if warm:
+            # Only one: where a channel is nearly one source, making it Gaussian misleads FastICA.
+            starts[0] = fastica.unmix(signals, whitening, stage(task.progress, 0, 0))[0].float()
         model = Likelihood(torch.stack(starts)).to(signals.device)
         fit_best(task, model, rows_of(signals, 512), 1500, 0.01)
         return _strongest(model.unmixer, signals, sources)
@@ -76,11 +75,11 @@ def through_unmixer(task: Task, fit: Callable[[Tensor, Tensor, int], Unmixer]) -
     whitening = whitening_of(gaussian)
     independent = min(len(whitening), len(whitening_of(task.signals)))
     parameters = arrays_of(fit(gaussian, whitening, count_sources(task, independent)))
-    return _apply(task, parameters | {k: v.numpy(force=True) for k, v in ranks._asdict().items()})
+    return _apply(task, parameters | {k: v.numpy(force=True) for k, v in vars(ranks).items()})
 
 
 def _apply(task: Task, parameters: Mapping[str, np.ndarray]) -> Separation:
-    ranks = RankMap(*(task.signals.new_tensor(parameters[name]) for name in RankMap._fields))
+    ranks = RankMap(*(task.signals.new_tensor(parameters[name]) for name in ("knots", "levels")))
     unmixer = Unmixer(torch.tensor(parameters["matrices"])).to(task.signals.device)
     load(unmixer, parameters)
     cost = UNITS * len(task.signals)

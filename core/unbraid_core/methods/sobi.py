@@ -20,7 +20,7 @@ def sobi(task: Task) -> Separation:
 
 def _unmix(task: Task, whitening: Tensor) -> tuple[Tensor, bool]:
     white = whitening.to(task.signals) @ task.signals
-    covariances = []
+    covariances: list[np.ndarray] = []
     for lag in (lag for lag in LAGS if 4 * lag < white.shape[1]):
         task.progress(0.5 * len(covariances) / len(LAGS))
         lagged = moment(white[:, lag:], white[:, :-lag])

@@ -14,6 +14,9 @@ from unbraid_core.task import Separation, Task
 class SegmentLogits(Likelihood):
     """The logits b_u - w_u · q(z), with q = |z| or z² and w the prior's table."""
 
+    # No Jacobian holds the network open, so long steps would fold it before the head learns.
+    first_rate = 0.02
+
     def __init__(self, network: Invertible, prior: Prior) -> None:
         super().__init__(network, prior)
         self.biases = nn.Parameter(torch.zeros(network.restarts, prior.table.shape[2], 1))

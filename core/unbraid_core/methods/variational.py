@@ -11,11 +11,18 @@ import torch
 from torch import Tensor
 
 from unbraid_core.methods.likelihood import Likelihood, maximise
-from unbraid_core.methods.nonlinear import Fit, Problem, in_blocks, restore, through_network
+from unbraid_core.methods.nonlinear import (
+    Fit,
+    Problem,
+    in_blocks,
+    part_of,
+    restore,
+    through_network,
+)
 from unbraid_core.neural.invertible import Invertible
 from unbraid_core.neural.samplers import Batch
-from unbraid_core.neural.search import JUDGED_TIMES
-from unbraid_core.progress import stage
+from unbraid_core.neural.search import JUDGED_TIMES, judge
+from unbraid_core.result import Loss
 from unbraid_core.task import Separation, Task
 
 NOISE = 0.005  # σ, on whitened channels
@@ -28,17 +35,18 @@ class Variational(Likelihood):
 
 
 def maximise_elbo(task: Task, kind: type[Variational], *, labelled: bool, run: int) -> Separation:
+    loss = Loss()
+
     def fit(problem: Problem) -> Fit:
+        nonlocal loss
         sampler = problem.sampler(labelled=labelled, run=run)
         model, agreed = maximise(problem, kind, sampler)
-        with torch.no_grad():
-            return Fit(model.network, agreed, -float(model(sampler(JUDGED_TIMES))) / run)
+        loss = Loss(elbo=-float(judge([model], sampler)) * task.signals.shape[1] / run)
+        return model, agreed
 
     final = 0.8 if task.fitted is None else 0.2
-    return _with_variances(
-        replace(task, progress=stage(task.progress, final, 1)),
-        through_network(replace(task, progress=stage(task.progress, 0, final)), fit),
-    )
+    found = through_network(part_of(task, 0, final), fit)
+    return _with_variances(part_of(task, final, 1), replace(found, loss=loss))
 
 
 def _with_variances(task: Task, found: Separation) -> Separation:

@@ -1,6 +1,6 @@
 """Monotone maps of single channels, which undo a sensor's own distortion."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
@@ -10,7 +10,8 @@ MOST_SORTED = 1 << 17
 UNITS = 8
 
 
-class RankMap(NamedTuple):
+@dataclass(frozen=True)
+class RankMap:
     """Makes each channel Gaussian: straight lines between `knots` and `levels`, level outside."""
 
     knots: Tensor

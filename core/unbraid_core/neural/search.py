@@ -1,6 +1,6 @@
 """Fit an invertible network with no settings: go deeper until independent starts agree."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import TypeVar
@@ -17,7 +17,8 @@ from unbraid_core.progress import Progress, stage
 from unbraid_core.spec import Spec
 
 RESTARTS = 4
-RUNGS = ((8, 300), (12, 500), (16, 900))  # depths to try in turn, with their steps
+Rungs = tuple[tuple[int, int], ...]  # depths to try in turn, with their steps
+RUNGS = ((8, 300), (12, 500), (16, 900))
 # The mean correlation at which two starts have found the same sources.
 AGREEMENT = 0.985
 JUDGED_TIMES = 8192
@@ -25,6 +26,8 @@ JUDGED_TIMES = 8192
 
 class Model(nn.Module):
     """An invertible network, and a head that turns a minibatch into each restart's loss."""
+
+    first_rate = 0.5  # the network's, from a random start
 
     def __init__(self, network: Invertible) -> None:
         super().__init__()
@@ -43,7 +46,7 @@ class Stage:
     """One run of the training loop. `rate` is the network's; at 0 only the head learns."""
 
     steps: int
-    rate: float = 0.5
+    rate: float
     head_rate: float = 0.05
     times: int = 512  # in a minibatch
 
@@ -61,9 +64,15 @@ class Stage:
         return losses
 
 
+@torch.no_grad()
+def judge(models: Sequence[Model], sampler: Sampler) -> Tensor:
+    """The loss of each model's every restart, on the same samples."""
+    batch = sampler(_runs(JUDGED_TIMES, sampler))
+    return torch.cat([model(batch) for model in models])
+
+
 def keep_best(model: Model, sampler: Sampler) -> None:
-    with torch.no_grad():
-        keep(model, ranking(model(sampler(_runs(JUDGED_TIMES, sampler))))[:1])
+    keep(model, ranking(judge([model], sampler))[:1])
 
 
 def search(
@@ -72,7 +81,7 @@ def search(
     spec: Spec,
     sources: int,
     progress: Progress,
-    rungs: tuple[tuple[int, int], ...] = RUNGS,
+    rungs: Rungs = RUNGS,
 ) -> tuple[M, bool]:
     """The best of the models that `build(restarts, depth)` makes, and whether another agrees.
 
@@ -82,7 +91,7 @@ def search(
     batch = sampler(_runs(JUDGED_TIMES, sampler))
     restarts = spec.restarts or RESTARTS
     if spec.depth or spec.steps:
-        rungs = ((spec.depth or rungs[0][0], rungs[1][1]),)
+        rungs = ((spec.depth or rungs[0][0], rungs[:2][-1][1]),)
     ends = [0, *accumulate(depth * steps for depth, steps in rungs)]
     models, losses, outputs = [], [], []
     for rung, (depth, steps) in enumerate(rungs):
@@ -90,7 +99,7 @@ def search(
         if rung and not is_small(model.network.width, depth):
             break
         share = stage(progress, ends[rung] / ends[-1], ends[rung + 1] / ends[-1])
-        Stage(steps).run(model, sampler, spec, share)
+        Stage(steps, model.first_rate).run(model, sampler, spec, share)
         with torch.no_grad():
             losses.append(model(batch))
             outputs += model.network(batch.signals).flatten(2).unbind()

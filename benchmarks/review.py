@@ -1,0 +1,102 @@
+"""Every method of the nonlinear ICA review beside FastICA's floor, and the review's Figure 1.
+
+python -m benchmarks.review [--seeds 3] [--only tcl] [--device cuda:0] [--figure figure-1.png]
+"""
+
+import argparse
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from benchmarks import mixtures
+from benchmarks.mixtures import Planted, match, mcc
+from unbraid_core import Result, Spec, separate
+from unbraid_core.catalogue import METHODS
+
+LABELLED = ("likelihood", "tcl", "gcl", "ice-beem", "ivae")
+# Each case, and the methods that are run on it.
+CASES: dict[str, tuple[Callable[[int], Planted], tuple[str, ...]]] = {
+    "linear, non-Gaussian": (mixtures.non_gaussian, ("fastica", "pca")),
+    "linear, coloured": (mixtures.coloured, ("sobi",)),
+    "linear, segments": (
+        partial(mixtures.segmented, sources=8, layers=1, gaussian=True),
+        ("nonstationary",),
+    ),
+    "segments": (mixtures.segmented, LABELLED),
+    "sparse steps": (mixtures.sparse_steps, ("pcl", "slow-vae", "vae", "darmois")),
+    "driven": (mixtures.driven, ("iia",)),
+    "hidden chain": (mixtures.hidden_chain, ("hm-nica",)),
+    "switching": (mixtures.switching, ("snica",)),
+    "distorted": (mixtures.distorted, ("post-nonlinear", "adversarial")),
+    "segments, saturating": (partial(mixtures.segmented, curve=mixtures.saturate), LABELLED),
+    "segments, five layers": (partial(mixtures.segmented, layers=5), LABELLED),
+}
+SHOWN = 300  # samples in the figure
+HEADER = "| Case | Method | FastICA | MCC | Worst | Seconds |\n|---|---|---|---|---|---|"
+
+
+def run(case: Planted, method: str, device: str) -> Result:
+    return separate(case.record, Spec(method=method, sources=len(case.sources)), device=device)
+
+
+def score(case: Planted, result: Result) -> float:
+    assert result.means is not None
+    return mcc(result.means, case.sources)
+
+
+def row(name: str, method: str, seeds: int, device: str) -> str:
+    floors, scores, seconds = [], [], []
+    for case in map(CASES[name][0], range(seeds)):
+        result = run(case, method, device)
+        floors.append(score(case, run(case, "fastica", device)))
+        scores.append(score(case, result))
+        seconds.append(result.summary.diagnostics.seconds)
+    label = method if METHODS[method].identifiable else f"{method} (not identifiable)"
+    figures = f"{np.mean(floors):.2f} | {np.mean(scores):.4f} | {min(scores):.4f}"
+    return f"| {name} | {label} | {figures} | {np.median(seconds):.2f} |"
+
+
+def figure_1(path: Path, device: str) -> None:
+    """PCA and a VAE leave four waves mixed, where FastICA and PCL recover them."""
+    figure = Figure(figsize=(12, 7.5), layout="constrained")
+    axes = figure.subplots(3, 3, subplot_kw={"xticks": [], "yticks": [], "frame_on": False})
+
+    def draw(at: tuple[int, int], title: str, rows: np.ndarray) -> None:
+        axes[at].plot(mixtures.unit(rows)[:, :SHOWN].T - 5 * np.arange(len(rows)), linewidth=1)
+        axes[at].set_title(title)
+
+    draw((0, 1), "Sources", mixtures.waves(0).sources)
+    mixings = (("Linear", 1, ("pca", "fastica")), ("Nonlinear", 3, ("vae", "pcl")))
+    for line, (kind, layers, methods) in enumerate(mixings, 1):
+        case = mixtures.waves(0, layers=layers)
+        draw((line, 0), f"{kind} mixtures", case.signals)
+        for column, method in enumerate(methods, 1):
+            means = run(case, method, device).means
+            assert means is not None
+            order, correlations = match(means, case.sources)
+            title = f"{method}: MCC {np.abs(correlations).mean():.2f}"
+            draw((line, column), title, means[order] * np.sign(correlations)[:, None])
+            print(f"{kind} waves, {title}", flush=True)
+    figure.savefig(path, dpi=80)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--only", default="", help="Rows whose 'case: method' holds this text.")
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--figure", type=Path, default=Path("figure-1.png"))
+    arguments = parser.parse_args()
+    if arguments.only in "figure":
+        figure_1(arguments.figure, arguments.device)
+    print(HEADER)
+    for name, (_, methods) in CASES.items():
+        for method in (method for method in methods if arguments.only in f"{name}: {method}"):
+            print(row(name, method, arguments.seeds, arguments.device), flush=True)
+
+
+if __name__ == "__main__":
+    main()

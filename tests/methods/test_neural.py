@@ -1,0 +1,130 @@
+"""The shared parts, against references that are plainly right."""
+
+import itertools
+
+import pytest
+import torch
+from torch import nn
+
+from unbraid_core import Spec
+from unbraid_core.neural import Group, keep, ranking, search, train
+from unbraid_core.neural.invertible import Invertible
+from unbraid_core.neural.priors import Prior, log_chain
+from unbraid_core.neural.samplers import MOST_SEGMENTS, Sampler, segments_of
+from unbraid_core.progress import unwatched
+
+DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available()]
+
+
+@pytest.fixture(autouse=True)
+def _seeded():
+    torch.manual_seed(0)
+
+
+def bent_network(depth=3):
+    network = Invertible(2, 3, depth).double()
+    network.layers.data += 0.3 * torch.randn_like(network.layers)
+    return network
+
+
+@pytest.mark.parametrize("depth", [1, 3])
+def test_the_volume_is_the_jacobians_and_the_inverse_undoes(depth):
+    network, point = bent_network(depth), torch.randn(1, 3, 1, 1).double()
+    outputs, volume = network.with_volume(point)
+    jacobian = torch.autograd.functional.jacobian(lambda x: network(x)[1], point).squeeze()
+    torch.testing.assert_close(volume[1, 0, 0], torch.linalg.slogdet(jacobian).logabsdet)
+    torch.testing.assert_close(network.inverse(outputs[:, :, 0])[1], point[0, :, 0])
+
+
+@pytest.mark.parametrize("volume", [False, True])
+def test_the_written_backward_pass_matches_finite_differences(volume):
+    network = bent_network()
+    values, shifts = torch.randn(1, 3, 2, 2).double(), torch.randn(3, 2, 3, 4).double()
+    assert torch.autograd.gradcheck(
+        lambda values, shifts, _: network.run(values, volume, shifts)[: 1 + volume],
+        (values.requires_grad_(), shifts.requires_grad_(), network.layers),
+    )
+
+
+def test_the_scores_are_each_samples_own_gradient():
+    network, values = bent_network(), torch.randn(1, 3, 2, 5).double()
+
+    def gradient(samples):
+        outputs, volume = network.with_volume(samples)
+        return torch.autograd.grad(outputs.prod(2).sum() - volume[:, 1].sum(), network.layers)[0]
+
+    alone = torch.stack([gradient(sample).flatten(1) for sample in values.split(1, 3)], 2)
+    gradient(values)
+    torch.testing.assert_close(network.scores().diff(), alone.diff())
+
+
+@pytest.mark.parametrize("gaussian", [0, 1])
+def test_the_prior_is_a_density(gaussian):
+    prior, grid = Prior(1, 1, 1).requires_grad_(False), torch.linspace(-20, 20, 40_001)
+    prior.table.fill_(0.4), prior.gaussian.fill_(gaussian)
+    density = prior(grid[None, None, None], torch.ones(1, len(grid))).exp()
+    assert float(torch.trapezoid(density, grid)) == pytest.approx(1, abs=1e-3)
+
+
+def test_the_forward_algorithm_sums_over_every_path():
+    emissions, first, moves = (
+        torch.randn(4, 3),
+        torch.rand(3).softmax(0),
+        torch.randn(3, 3).softmax(1),
+    )
+    total = sum(
+        first[path[0]]
+        * moves[path[:-1], path[1:]].prod()
+        * emissions[range(4), path[1:]].sum().exp()
+        for path in itertools.product(range(3), repeat=5)
+    )
+    torch.testing.assert_close(log_chain(emissions, first, moves), total.log())
+
+
+def test_a_pair_is_consecutive_and_carries_its_later_times_label():
+    times = torch.arange(100.0)[None]
+    batch = Sampler(times, segments_of(times, -(times[0] % 4)), run=2)(500)
+    past, now = batch.signals[0, 0]
+    assert (now - past == 1).all()
+    assert torch.equal(batch.segments.argmax(0), 3 - now.long() % 4)
+
+
+def test_a_long_record_is_learnt_from_segments_all_along_it():
+    segments = segments_of(torch.zeros(1, 1_000_000), None)
+    assert len(segments.sizes) == MOST_SEGMENTS
+    assert torch.histc(segments.times.float(), 4, 0, 1e6).min() > len(segments.times) / 6
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_the_loop_descends_climbs_and_keeps_restarts_apart(device):
+    model = nn.ParameterDict({name: torch.zeros(3) for name in ("down", "up", "still")}).to(device)
+    targets = torch.tensor([1, torch.nan, -1], device=device)
+
+    def objective(done):
+        goal = targets * (2 * done).clamp(max=1)
+        return (model.down - goal) ** 2 - (model.up - 0.5) ** 2 + model.still + targets
+
+    groups = [Group([model.down], 0.05), Group([model.up], 0.05, opposed=True)]
+    losses = train(objective, groups, 300, unwatched)
+    assert ranking(losses).tolist() == [2, 0, 1]
+    keep(model, ranking(losses)[:2])
+    values = torch.cat([model.down, model.up, model.still]).tolist()
+    assert values == pytest.approx([-1, 1, 0.5, 0.5, 0, 0], abs=0.01)
+
+
+@pytest.mark.parametrize(("turning", "depths"), [(False, [2]), (True, [2, 3])])
+def test_the_search_goes_deeper_only_while_starts_disagree(turning, depths):
+    class Imitator(search.Model):
+        def forward(self, batch):
+            outputs = self.network(batch.signals)
+            if turning:  # any rotation of the input is as good as the input
+                return (outputs.norm(dim=1) - batch.signals.norm(dim=1)).square().mean((1, 2))
+            return (outputs - batch.signals).square().mean((1, 2, 3))
+
+    def build(restarts, depth):
+        built.append(depth)
+        return Imitator(Invertible(restarts, 4, depth))
+
+    built, sampler = [], Sampler(torch.randn(4, 1000))
+    model, agreed = search.search(build, sampler, Spec(), 4, unwatched, ((2, 100), (3, 20)))
+    assert (built, agreed, model.network.restarts) == (depths, not turning, 1)

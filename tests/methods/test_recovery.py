@@ -1,0 +1,144 @@
+"""Each method finds planted sources where FastICA, or PCA for the linear ones, does not."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+import torch
+from scipy import stats
+
+from benchmarks import mixtures
+from benchmarks.mixtures import mcc
+from unbraid_core import Spec, make_record, separate
+from unbraid_core.catalogue import FAMILY, METHODS
+from unbraid_core.methods import RUNNERS
+
+SMALL = {"seed": 0, "sources": 3, "samples": 8192}
+SEGMENTS = partial(mixtures.segmented, segments=20, **SMALL)
+STEPS = partial(mixtures.sparse_steps, **SMALL)
+DISTORTED = partial(mixtures.distorted, 1, sources=3, samples=8192)
+QUICK = {"depth": 5, "steps": 150, "restarts": 3}
+# Each method's case, its options, and the MCC that it must reach and the floor must miss.
+CASES = {
+    "fastica": (partial(mixtures.non_gaussian, **SMALL), {}, 0.998),
+    "sobi": (partial(mixtures.coloured, **SMALL), {}, 0.998),
+    "nonstationary": (partial(SEGMENTS, layers=1, gaussian=True), {}, 0.998),
+    "likelihood": (SEGMENTS, QUICK, 0.98),
+    "tcl": (SEGMENTS, QUICK, 0.98),
+    "gcl": (SEGMENTS, QUICK, 0.98),
+    "ice-beem": (SEGMENTS, QUICK, 0.98),
+    "ivae": (SEGMENTS, QUICK, 0.98),
+    "pcl": (STEPS, QUICK, 0.98),
+    "slow-vae": (STEPS, QUICK, 0.98),
+    "iia": (partial(mixtures.driven, **SMALL), QUICK | {"steps": 300}, 0.95),
+    "hm-nica": (partial(mixtures.hidden_chain, **SMALL), QUICK, 0.98),
+    "snica": (
+        partial(mixtures.switching, 0, sources=2, samples=8192),
+        {"steps": 1200, "restarts": 2},
+        0.92,
+    ),
+    "post-nonlinear": (DISTORTED, {"steps": 400}, 0.98),
+    "adversarial": (DISTORTED, {"steps": 1200, "restarts": 2}, 0.98),
+}
+SHARE_A_START = ["tcl", "gcl", "ice-beem", "pcl", "iia", "hm-nica", "post-nonlinear"]
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+
+
+def found(case, method, device="cpu", **options):
+    spec = Spec(method=method, sources=len(case.sources), **options)
+    return separate(case.record, spec, device=device)
+
+
+def score(case, method, device="cpu", **options):
+    return mcc(found(case, method, device, **options).means, case.sources)
+
+
+def test_every_identifiable_method_has_a_case():
+    assert {*CASES, *FAMILY} == {name for name, info in METHODS.items() if info.identifiable}
+    assert set(RUNNERS) == set(METHODS)
+
+
+@pytest.mark.parametrize("method", CASES)
+def test_recovers_planted_sources(method):
+    make, options, threshold = CASES[method]
+    case = make()
+    floor = "pca" if method in ("fastica", "nonstationary") else "fastica"
+    assert score(case, floor) < threshold - 0.05
+    assert score(case, method, **options) > threshold
+
+
+@pytest.mark.parametrize("method", SHARE_A_START)
+def test_its_own_objective_separates_from_a_random_start(method, monkeypatch):
+    monkeypatch.setitem(RUNNERS, method, partial(RUNNERS[method], warm=False))
+    make, options, _ = CASES[method]
+    case = make()
+    assert score(case, "fastica") < 0.88
+    assert score(case, method, **options | {"steps": 600}) > 0.92
+
+
+@needs_gpu
+@pytest.mark.parametrize("method", CASES)
+def test_a_gpu_finds_what_the_cpu_finds(method):
+    make, options, threshold = CASES[method]
+    case = make()
+    first, again = (found(case, method, "cuda", **options) for _ in range(2))
+    assert mcc(first.means, found(case, method, **options).means) > threshold
+    np.testing.assert_array_equal(first.means, again.means)
+
+
+def test_pca_decorrelates_and_does_not_separate():
+    case = mixtures.non_gaussian(0)
+    means = found(case, "pca").means
+    np.testing.assert_allclose(np.cov(means), np.eye(8), atol=1e-3)
+    assert mcc(means, case.sources) < 0.8
+
+
+def test_the_vae_keeps_the_channels_and_does_not_separate():
+    case = mixtures.sparse_steps(0, samples=4096)
+    means = found(case, "vae", steps=500).means
+    features = np.vstack([means, np.abs(means)]).T
+    errors = np.linalg.lstsq(features - features.mean(0), case.signals.T)[1]
+    assert errors.max() / 4096 < 0.2
+    assert mcc(means, case.sources) < 0.85
+
+
+def test_darmois_is_uniform_independent_and_wrong():
+    case = STEPS()
+    means = found(case, "darmois", steps=400).means
+    uniform = means / 12**0.5 + 0.5
+    assert max(stats.kstest(row, "uniform").statistic for row in uniform) < 0.03
+    squares = np.corrcoef(np.vstack([means, means**2]))
+    assert np.abs(squares - np.eye(6)).max() < 0.06
+    assert max(abs(stats.spearmanr(row, case.signals[0]).statistic) for row in means) > 0.9999
+    assert mcc(means, case.sources) < 0.85
+
+
+def test_gaussian_sources_keep_their_waveform():
+    assert score(SEGMENTS(gaussian=True), "tcl", **QUICK) > 0.995
+
+
+@pytest.mark.parametrize("make", [SEGMENTS, STEPS])
+def test_likelihood_needs_no_labels(make):
+    case = make()
+    result = separate(make_record(case.signals), Spec(method="likelihood", **QUICK), device="cpu")
+    assert mcc(result.means, case.sources) > 0.98
+
+
+@pytest.mark.parametrize("method", ["ivae", "post-nonlinear"])
+def test_fewer_sources_than_noisy_channels(method):
+    rng = np.random.default_rng(0)
+    case = SEGMENTS(sources=2, channels=4, layers=2 if method == "ivae" else 1)
+    clean = case.signals if method == "ivae" else mixtures.kink(case.signals)
+    case = mixtures.Planted(rng.normal(clean, 0.02), case.sources, case.labels)
+    result = found(case, method, **(QUICK if method == "ivae" else {"steps": 400}))
+    assert result.means.shape == case.sources.shape
+    assert mcc(result.means, case.sources) > 0.95 > score(case, "fastica")
+
+
+def test_sources_with_nothing_to_tell_them_apart_come_with_a_warning():
+    signals = np.random.default_rng(0).standard_normal((3, 4096))
+    doubtful = separate(make_record(signals), Spec(method="likelihood", **QUICK)).summary
+    sure = found(SEGMENTS(), "likelihood", **QUICK).summary
+    assert "starts_disagree" in [warning.code for warning in doubtful.warnings]
+    assert sure.diagnostics.converged
+    assert not sure.warnings
