@@ -67,6 +67,8 @@ def document(app: FastAPI) -> dict[str, Any]:
     components = found["components"]
     components["schemas"] = extra["$defs"] | components["schemas"]
     components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+    # Routes are matched busiest first. A reader wants to begin where a job does.
+    found["paths"] = {"/separate": None} | found["paths"]
     for path, operations in found["paths"].items():
         for operation in operations.values():
             statuses = (503,) if path in PROBES else (401, 403, 503)

@@ -84,7 +84,7 @@ def invalid(faults: Sequence[Mapping[str, Any]]) -> Refusal:
 
 def _names_a_type(step: object) -> bool:
     """Pydantic puts the member of a union that it tried into the path."""
-    plain = ("int", "float", "str", "bool", "query")
+    plain = ("int", "float", "str", "bool", "Enhancement", "query")
     return isinstance(step, str) and (step in plain or "[" in step or "constrained-" in step)
 
 

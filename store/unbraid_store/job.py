@@ -25,7 +25,7 @@ MICROSECOND = timedelta(microseconds=1)
 _TIMES = ("created_at", "started_at", "finished_at", "arrays_expire_at", "expires_at")
 _JSON = ("model", "keep", "deadline", "recorded_at", "conditions", "metadata", "error", "summary")
 # Room for a summary, a sketch and a model: so much, and so much more for each source.
-_FIXED_BYTES, _SOURCE_BYTES = 100_000, 12_000
+_FIXED_BYTES, _SOURCE_BYTES = 100_000, 8000
 
 
 @dataclass(frozen=True)

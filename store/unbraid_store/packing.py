@@ -7,7 +7,7 @@ import numpy as np
 import orjson
 
 from unbraid_core.record import Record
-from unbraid_core.result import FittedModel, Notice, Result
+from unbraid_core.result import FittedModel, Notice, Result, Sketch
 from unbraid_core.spec import Spec
 from unbraid_store.parcels import Parcel
 
@@ -64,10 +64,21 @@ def unpack_input(parcel: Parcel) -> tuple[Record, FittedModel | None]:
 
 def pack_result(result: Result) -> dict[str, Parcel]:
     """The parts of a result that are kept beside its summary, by name."""
-    parts = {"model": pack_model(result.model), "sketch": _present(**vars(result.sketch))}
+    parts = {"model": pack_model(result.model), "sketch": _pack_sketch(result.sketch)}
     if result.means is not None:
         parts["arrays"] = _present(means=result.means, variances=result.variances)
     return parts
+
+
+def _pack_sketch(sketch: Sketch) -> Parcel:
+    """Traces are most of what a job keeps for a month, and three digits are enough to draw."""
+    most = np.finfo(np.float16).max
+    traces = None if sketch.traces is None else sketch.traces.clip(-most, most).astype(np.float16)
+    return _present(**vars(sketch) | {"traces": traces})
+
+
+def unpack_sketch(parcel: Parcel) -> Sketch:
+    return Sketch(**{name: array.astype(np.float32) for name, array in parcel.arrays.items()})
 
 
 def _present(**arrays: np.ndarray | None) -> Parcel:

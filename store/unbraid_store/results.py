@@ -33,7 +33,7 @@ def model(url: str, job: Job) -> FittedModel:
 def sketch(url: str, job: Job) -> Sketch:
     if (parcel := _part(url, job, "sketch")) is None:
         raise JobNotFound(job.id)
-    return Sketch(**parcel.arrays)
+    return packing.unpack_sketch(parcel)
 
 
 def _part(url: str, job: Job, name: str) -> parcels.Parcel | None:

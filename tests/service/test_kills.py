@@ -82,6 +82,9 @@ def test_jobs_end_once_after_sigkill(victim, who):
 
 def test_while_redis_is_away_callers_are_told_to_retry(victim):
     job = victim.separate(mixed(), model=QUICK)
+    redis = victim.redis()
+    redis.bgrewriteaof()  # so that it also comes back from a rewritten log
+    eventually(lambda: not redis.info()["aof_rewrite_in_progress"])
     victim.process.suspend()  # so that it cannot start Redis again
     try:
         kill(victim.child("redis"))
@@ -95,6 +98,7 @@ def test_while_redis_is_away_callers_are_told_to_retry(victim):
         assert int(reply.headers["Retry-After"]) > 0
     victim.wait_until_ready()
     assert victim.job(job) == job
+    assert victim.result(job, "npz").status_code == 200
     victim.separate(mixed(), model=QUICK)
 
 

@@ -2,6 +2,8 @@
 
 import asyncio
 import shutil
+import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -9,8 +11,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.running import Service, eventually
-from tests.service.records import QUICK, cancel, metric, mixed, refused
+from tests.running import Service, environment, eventually
+from tests.service.records import QUICK, cancel, metric, mixed, refused, running
 from unbraid_core import Spec, make_record, separate
 from unbraid_store import inspection, parcels
 from unbraid_store.errors import StoreFull
@@ -20,6 +22,16 @@ from unbraid_store.leases import Leases
 from unbraid_store.settings import CannotStart, Settings
 
 KEY, OTHER = "a" * 32, {"Authorization": f"Bearer {'b' * 32}"}
+DEAF_WORKER = """
+import time
+from unbraid_store import leases, settings
+from unbraid_worker import heartbeat
+
+heartbeat.GRACE_SECONDS = 0
+store = leases.Leases(settings.load(), "deaf")
+with heartbeat.Heartbeat(store, None).keeping(store.claim()):
+    time.sleep(120)
+"""
 
 
 @pytest.fixture(scope="module")
@@ -118,6 +130,17 @@ def test_a_lease_that_ran_out_while_redis_was_away_is_extended(api):
         reaper.resume()
 
     assert redis.zscore("unbraid:leases", job["id"]) > an_hour_ago + 3600e6
+
+
+def test_a_fit_that_ignores_a_cancel_goes_with_its_process(api):
+    job = api.submit(mixed(), model=QUICK).json()
+    command = [sys.executable, "-c", DEAF_WORKER]
+    with subprocess.Popen(command, env=environment(redis_url=api.redis_url)) as deaf:
+        running(api, job)
+
+        cancel(api, job)
+
+        assert deaf.wait() == 1
 
 
 def test_a_long_queue_does_not_starve_another_owner(api):
