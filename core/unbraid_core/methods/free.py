@@ -11,7 +11,7 @@ from unbraid_core.neural.samplers import Sampler
 from unbraid_core.progress import stage
 from unbraid_core.task import Task
 
-JUDGED_BATCHES = 8
+JUDGED_BATCHES = 32
 
 
 def rows_of(signals: Tensor, size: int) -> Callable[[], Tensor]:

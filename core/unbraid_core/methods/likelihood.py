@@ -9,11 +9,11 @@ import torch
 from torch import Tensor
 
 from unbraid_core.methods.nonlinear import Fit, Problem, through_network
-from unbraid_core.neural import keep
+from unbraid_core.neural import keep, ranking
 from unbraid_core.neural.invertible import Invertible
 from unbraid_core.neural.priors import Prior
 from unbraid_core.neural.samplers import Batch, Sampler
-from unbraid_core.neural.search import RUNGS, Model, Rungs, Stage, keep_best
+from unbraid_core.neural.search import RUNGS, Jury, Model, Rungs, Stage
 from unbraid_core.task import Separation, Task
 
 POLISH = Stage(150, rate=0.25, head_rate=0.02, times=1024)
@@ -66,7 +66,7 @@ def maximise(
         keep(model, torch.tensor([0, 0]))
         model.prior.gaussian.data[1].fill_(1)
     problem.train(model, sampler, POLISH, 0.75, 0.85)
-    keep_best(model, sampler)
+    keep(model, ranking(Jury(sampler).losses(model, problem.progress(0.75, 0.85)))[:1])
     return model, agreed
 
 

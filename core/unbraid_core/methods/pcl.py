@@ -14,12 +14,13 @@ from unbraid_core.neural import ranking
 from unbraid_core.neural.invertible import Invertible
 from unbraid_core.neural.mlp import PerSource
 from unbraid_core.neural.priors import Prior
-from unbraid_core.neural.samplers import Batch
-from unbraid_core.neural.search import judge
+from unbraid_core.neural.samplers import Batch, Sampler
+from unbraid_core.neural.search import Jury
+from unbraid_core.progress import Progress
 from unbraid_core.task import Separation, Task
 
 NEGATIVES = 3
-RIVALS = ((8, 400),)
+TRIAL, LONG = ((8, 300),), ((8, 1500),)
 
 
 class PairJudge(Likelihood):
@@ -45,10 +46,18 @@ def pcl(task: Task, warm: bool = True) -> Separation:
         if not warm:
             return from_random(problem, PairJudge, sampler)
         # The likelihood's start is a trap for sources far from autoregressive, such as waves.
-        fits = [
-            contrast(problem.part(0, 0.6), PairJudge, sampler, warm),
-            from_random(problem.part(0.6, 1), PairJudge, sampler, RIVALS),
-        ]
-        return fits[int(ranking(judge([model for model, _ in fits], sampler))[0])]
+        # A short run from random starts shows that, and then earns a long one.
+        shared = contrast(problem.part(0, 0.4), PairJudge, sampler, warm)
+        trial = from_random(problem.part(0.4, 0.6), PairJudge, sampler, TRIAL)
+        if _better(shared, trial, sampler, problem.progress(0, 0.6)) is shared:
+            return shared
+        long = from_random(problem.part(0.6, 1), PairJudge, sampler, LONG)
+        return _better(trial, long, sampler, problem.progress(0, 1))
 
     return through_network(task, fit)
+
+
+def _better(first: Fit, second: Fit, sampler: Sampler, progress: Progress) -> Fit:
+    jury = Jury(sampler)
+    losses = torch.cat([jury.losses(model, progress) for model, _ in (first, second)])
+    return (first, second)[int(ranking(losses)[0])]

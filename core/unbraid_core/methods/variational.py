@@ -21,7 +21,7 @@ from unbraid_core.methods.nonlinear import (
 )
 from unbraid_core.neural.invertible import Invertible
 from unbraid_core.neural.samplers import Batch
-from unbraid_core.neural.search import JUDGED_TIMES, judge
+from unbraid_core.neural.search import Jury
 from unbraid_core.result import Loss
 from unbraid_core.task import Separation, Task
 
@@ -41,7 +41,8 @@ def maximise_elbo(task: Task, kind: type[Variational], *, labelled: bool, run: i
         nonlocal loss
         sampler = problem.sampler(labelled=labelled, run=run)
         model, agreed = maximise(problem, kind, sampler)
-        loss = Loss(elbo=-float(judge([model], sampler)) * task.signals.shape[1] / run)
+        mean = float(Jury(sampler).losses(model, problem.progress(0, 1)))
+        loss = Loss(elbo=-mean * task.signals.shape[1] / run)
         return model, agreed
 
     final = 0.8 if task.fitted is None else 0.2
@@ -53,7 +54,7 @@ def _with_variances(task: Task, found: Separation) -> Separation:
     network, whitening, kept = restore(found.parameters, task.signals.device)
     parameters = dict(found.parameters)
     if "noise" not in parameters:
-        some = task.signals[:, :: max(1, task.signals.shape[1] // JUDGED_TIMES)]
+        some = task.signals[:, :: max(1, task.signals.shape[1] // 8192)]
         parameters["noise"] = _noise(network, whitening @ some, kept).numpy(force=True)
     nudges = torch.diag(whitening.new_tensor(parameters["noise"]))[:, :, None]
     scales = whitening.new_tensor(parameters["outputs.scales"])

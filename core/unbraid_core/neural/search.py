@@ -1,6 +1,6 @@
 """Fit an invertible network with no settings: go deeper until independent starts agree."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import TypeVar
@@ -21,7 +21,7 @@ Rungs = tuple[tuple[int, int], ...]  # depths to try in turn, with their steps
 RUNGS = ((8, 300), (12, 500), (16, 900))
 # The mean correlation at which two starts have found the same sources.
 AGREEMENT = 0.985
-JUDGED_TIMES = 8192
+JUDGED_BATCHES, JUDGED_TIMES = 4, 2048
 
 
 class Model(nn.Module):
@@ -64,15 +64,24 @@ class Stage:
         return losses
 
 
-@torch.no_grad()
-def judge(models: Sequence[Model], sampler: Sampler) -> Tensor:
-    """The loss of each model's every restart, on the same samples."""
-    batch = sampler(_runs(JUDGED_TIMES, sampler))
-    return torch.cat([model(batch) for model in models])
+class Jury:
+    """A few minibatches, drawn once, on which models are compared."""
 
+    def __init__(self, sampler: Sampler) -> None:
+        self.batches = [sampler(_runs(JUDGED_TIMES, sampler)) for _ in range(JUDGED_BATCHES)]
 
-def keep_best(model: Model, sampler: Sampler) -> None:
-    keep(model, ranking(judge([model], sampler))[:1])
+    @torch.no_grad()
+    def losses(self, model: Model, progress: Progress) -> Tensor:
+        """One for each restart. `progress` is that of the stage which has just ended."""
+        losses = []
+        for batch in self.batches:
+            losses.append(model(batch))
+            progress(1)
+        return torch.stack(losses).mean(0)
+
+    @torch.no_grad()
+    def outputs(self, model: Model) -> Tensor:
+        return torch.cat([model.network(batch.signals).flatten(2) for batch in self.batches[:2]], 2)
 
 
 def search(
@@ -88,21 +97,21 @@ def search(
     Starts that end at the same `sources` outputs have found what the data determines. Where
     they differ, the network is too shallow or was trained too little, so the next rung is tried.
     """
-    batch = sampler(_runs(JUDGED_TIMES, sampler))
+    jury = Jury(sampler)
     restarts = spec.restarts or RESTARTS
     if spec.depth or spec.steps:
         rungs = ((spec.depth or rungs[0][0], rungs[:2][-1][1]),)
     ends = [0, *accumulate(depth * steps for depth, steps in rungs)]
-    models, losses, outputs = [], [], []
+    models, losses = [], []
+    outputs: list[Tensor] = []
     for rung, (depth, steps) in enumerate(rungs):
-        model = build(restarts, depth).to(batch.signals.device)
+        model = build(restarts, depth).to(sampler.signals.device)
         if rung and not is_small(model.network.width, depth):
             break
         share = stage(progress, ends[rung] / ends[-1], ends[rung + 1] / ends[-1])
         Stage(steps, model.first_rate).run(model, sampler, spec, share)
-        with torch.no_grad():
-            losses.append(model(batch))
-            outputs += model.network(batch.signals).flatten(2).unbind()
+        losses.append(jury.losses(model, share))
+        outputs += jury.outputs(model).unbind()
         models.append(model)
         best, *others = ranking(torch.cat(losses)).tolist()
         agreements = [_agreement(outputs[best], outputs[other], sources) for other in others]
