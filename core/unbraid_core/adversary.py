@@ -28,7 +28,7 @@ class Discriminator(nn.Module):
         `means` is (sources, samples). Samples that are `seen` are drawn before any that are not.
         """
         batch = (torch.rand_like(means[0]) + seen).argsort(descending=True)[:BATCH]
-        joint = _features(means[:, batch])
+        joint = _features(means.index_select(1, batch))
         points = torch.cat([joint, shuffled(joint)], -1)
         flat = points.flatten(0, 1)
         logits = self.network(points[0])[0, 0] + (flat * (_form(joint) @ flat)).sum(0)

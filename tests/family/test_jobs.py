@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -21,8 +22,11 @@ from tests.family.planted import (
 )
 from unbraid_core import Spec, make_record, separate
 from unbraid_core.errors import Cancelled
+from unbraid_core.progress import unwatched
 from unbraid_core.solvers import collapses, stochastic
-from unbraid_core.solvers.stochastic import inference
+from unbraid_core.solvers.stochastic import fitting, inference
+from unbraid_core.solvers.stochastic.decoder import Windows
+from unbraid_core.solvers.stochastic.model import Model
 
 SOURCES = smooth((2, 8), 600)
 COMBINATIONS = [
@@ -39,7 +43,8 @@ COMBINATIONS = [
 
 @pytest.fixture
 def _hasty(monkeypatch):
-    shorten(monkeypatch, LINEAR=4, NATURAL=4, NETWORK=4)
+    shorten(monkeypatch, LINEAR=4, NATURAL=4, NETWORK=4, TWO_NETWORKS=4)
+    monkeypatch.setattr(fitting, "IMITATION_STEPS", 4)
     monkeypatch.setattr(inference, "DRAWS", 2)
 
 
@@ -65,15 +70,26 @@ def test_each_combination_has_its_terms_and_a_model_that_can_be_applied(spec):
     np.testing.assert_allclose(again.means, result.means, atol=1e-5)
 
 
-def test_gaps_are_filled_with_wider_variances_and_the_model_serves_other_records(monkeypatch):
+@pytest.mark.parametrize("spec", [COMBINATIONS[index] for index in (1, 2, 6, -1)])
+def test_a_step_reads_no_tensor_and_stays_on_its_device(spec):
+    """What a CUDA graph needs. Meta tensors hold no values, and refuse to meet the CPU's."""
+    model = Model(spec, 2, 3, 64).to("meta")
+    data = Windows.of(torch.empty(2, 2, 64, device="meta"))
+    posterior = fitting.Posterior(model, data, torch.empty(3, 2, 64, device="meta"))
+    recipe = fitting.NATURAL if spec.decoder == "mlp" and not model.encoder else fitting.LINEAR
+    assert fitting.fit(posterior, replace(recipe, steps=1, rounds=1), unwatched).is_meta
+
+
+def test_gaps_and_spikes_are_filled_and_the_model_serves_other_records(monkeypatch):
     shorten(monkeypatch, NATURAL=70)
     signals = curved(SOURCES)
     signals[:, 300:306] = signals[0, 100:150] = signals[1, ::23] = np.nan
+    signals[2, 450] = 15
 
     result = fit(signals, decoder="mlp")
 
     assert rmse(result, SOURCES) < 0.2
-    assert result.summary.diagnostics.converged
+    assert [notice.code for notice in result.summary.warnings] == ["gaps", "spikes"]
     assert (result.variances[:, 303] > 1.5 * np.median(result.variances, 1)).all()
     assert result.variances[:, 303].max() > 50 * np.median(result.variances)
     other = smooth((2, 8), 900, seed=5)

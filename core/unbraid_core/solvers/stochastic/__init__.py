@@ -7,7 +7,8 @@ from torch import Tensor
 
 from unbraid_core.neural import ranking
 from unbraid_core.progress import Progress, stage
-from unbraid_core.result import Loss
+from unbraid_core.result import Loss, Notice
+from unbraid_core.solvers.collapsed.faults import find_spikes
 from unbraid_core.solvers.stochastic import fitting, start
 from unbraid_core.solvers.stochastic.decoder import Windows, weight_count
 from unbraid_core.solvers.stochastic.fitting import Posterior, Recipe, fit
@@ -25,7 +26,8 @@ PREFIX = "model."
 
 
 def solve(task: Task) -> Separation:
-    model = _fit(task) if task.fitted is None else _load(task)
+    task, warnings = _repaired(task)
+    model = _fit(task).model if task.fitted is None else _load(task)
     decoder, linear = model.decoder, task.spec.decoder == "linear"
     channels, sources = decoder.loadings.shape
     length = max(_affordable(channels, sources, LONGEST_PIECE), model.window)
@@ -42,12 +44,32 @@ def solve(task: Task) -> Separation:
         noise_variances=decoder.noise_variances.detach(),
         loss=_loss(model, task.signals, inferred),
         converged=inferred.converged,
+        warnings=warnings,
     )
 
 
-def _fit(task: Task) -> Model:
+def _repaired(task: Task) -> tuple[Task, tuple[Notice, ...]]:
+    """Take spikes as missing, where a kernel prior can fill them in."""
+    notices = []
+    if missing := int(task.signals.isnan().sum()):
+        message = f"{missing:,} missing samples were filled from the model."
+        notices.append(Notice(code="gaps", message=message))
+    if task.spec.prior != "gaussian-mixture" and task.spec.method != "gp-avae":
+        spikes, shared = find_spikes(task.signals)
+        # What the channels see together may be a source.
+        if len(spikes := spikes[~shared]):
+            task = replace(task, signals=task.signals.clone())
+            task.signals[spikes[:, 0], spikes[:, 1]] = torch.nan
+            message = f"{len(spikes):,} spikes were taken as missing samples."
+            notices.append(Notice(code="spikes", message=message))
+    return task, tuple(notices)
+
+
+def _fit(task: Task) -> Posterior:
     spec, channels = task.spec, len(task.signals)
     sources = start.count(_staged(task, 0, 0.05), excerpt(task.signals, MOST_FITTED))
+    if spec.method == "gp-avae" and spec.decoder == "mlp":
+        return _fit_two_networks(task, sources)
     recipe, samples = _plan(spec, channels, sources)
     data = excerpt(task.signals, samples)
     signals = start.filled(data)
@@ -59,29 +81,43 @@ def _fit(task: Task) -> Model:
     return _train(rivals, spec, recipe, stage(task.progress, 0.1, 0.8))
 
 
+def _fit_two_networks(task: Task, sources: int) -> Posterior:
+    """An encoder and an MLP decoder barely move from scratch, so fit without the encoder first."""
+    changes = {"method": "half-avae", "posterior": "shared-variance", "sources": sources}
+    free = _fit(replace(_staged(task, 0.05, 0.7), spec=task.spec.model_copy(update=changes)))
+    model = Model(task.spec, len(task.signals), sources, free.data.samples).to(free.means.device)
+    model.load_state_dict(free.model.state_dict(), strict=False)
+    posterior = Posterior(model, free.data, free.means)
+    fitting.imitate(posterior, stage(task.progress, 0.7, 0.75))
+    fit(posterior, fitting.TWO_NETWORKS, stage(task.progress, 0.75, 0.8))
+    return posterior
+
+
 def _guesses(task: Task, signals: Tensor, sources: int) -> list[start.Guess]:
     spec = task.spec
     if spec.prior == "gaussian-mixture" and (spec.decoder == "mlp" or spec.shared_variance):
         plain = _fit(replace(task, spec=Spec(method="half-vae", prior=spec.prior, sources=sources)))
-        return [start.Guess.of(plain.decoder.mixing.detach(), signals)]
+        return [start.Guess.of(plain.model.decoder.mixing.detach(), signals)]
     return start.guesses(task, signals, sources)
 
 
-def _train(rivals: list[Posterior], spec: Spec, recipe: Recipe, progress: Progress) -> Model:
-    """Halfway, keep the best start, and let "auto" choose its kernels again."""
-    if len(rivals) == 1 and spec.prior != "auto":
+def _train(rivals: list[Posterior], spec: Spec, recipe: Recipe, progress: Progress) -> Posterior:
+    """Halfway, keep the best start, and choose the kernels again."""
+    if len(rivals) == 1 and spec.prior != "auto" and spec.decoder == "linear":
         fit(rivals[0], recipe, progress)
-        return rivals[0].model
+        return rivals[0]
     share = 1 / (len(rivals) + 1)
     losses = [
         fit(rival, recipe, stage(progress, index * share, (index + 1) * share), (0, 0.5))
         for index, rival in enumerate(rivals)
     ]
     best = rivals[ranking(torch.cat(losses))[0]]
-    if spec.prior == "auto":
-        start.choose_kernels(best.model, KERNELS, best.means)
+    start.choose_kernels(best.model, KERNELS if spec.prior == "auto" else (spec.prior,), best.means)
+    if spec.decoder == "mlp":
+        # More noise again lets the priors pull back samples that are caught on a fold.
+        best.model.decoder.log_noise.data += 1.5
     fit(best, recipe, stage(progress, 1 - share, 1), (0.5, 1))
-    return best.model
+    return best
 
 
 def _staged(task: Task, begin: float, end: float) -> Task:
@@ -94,7 +130,7 @@ def _plan(spec: Spec, channels: int, sources: int) -> tuple[Recipe, int]:
     if spec.decoder == "linear":
         return fitting.LINEAR, samples
     natural = NATURAL_WORK // ((channels + sources) * weight_count(channels, sources) ** 2)
-    if spec.method == "gp-avae" or natural < FEWEST_FITTED:
+    if natural < FEWEST_FITTED:
         return fitting.NETWORK, min(samples, WINDOW)
     return fitting.NATURAL, min(natural, 2 * WINDOW)
 

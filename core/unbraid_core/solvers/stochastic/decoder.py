@@ -10,7 +10,6 @@ from unbraid_core.neural import MLP
 from unbraid_core.solvers.stochastic.algebra import times
 
 HIDDEN = 16
-GAIN = 0.7
 QUIETEST = 1e-5
 
 
@@ -59,7 +58,7 @@ class Decoder(nn.Module):
         widths = (sources, _width(sources), channels)
         self.network = MLP(1, widths, torch.tanh, last_gain=0) if nonlinear else None
         if self.network is not None:
-            self.network.weights[0].data *= GAIN
+            self.network.weights[0].data *= 0.7  # gentle bends to start from
 
     @property
     def mixing(self) -> Tensor:

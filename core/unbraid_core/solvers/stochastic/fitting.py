@@ -42,8 +42,10 @@ class Recipe:
 
 
 LINEAR = Recipe(300, 2, (0.85, 0.95))
-NATURAL = Recipe(120, 6, (0.6, 0.8), natural=True, prior=0.15, noise=0.15)
-NETWORK = Recipe(1200, 2, (0.95, 0.99), prior=0.03)
+NATURAL = Recipe(140, 6, (0.6, 0.8), natural=True, prior=0.15, noise=0.15)
+NETWORK = Recipe(1400, 2, (0.95, 0.99), prior=0.03)
+TWO_NETWORKS = Recipe(500, 0, (0.9, 0.99), turn=0.002, decoder=0.002, encoder=0.002)
+IMITATION_STEPS = 1500
 
 
 class Posterior:
@@ -136,6 +138,17 @@ def fit(
     loss = train(objective, _groups(model, recipe), steps, progress, recipe.betas)
     model.remember(posterior.means)
     return loss
+
+
+def imitate(posterior: Posterior, progress: Progress) -> None:
+    """Start the encoder at the posterior's present means."""
+    encoder, decoder = posterior.model.encoder, posterior.model.decoder
+    assert encoder is not None
+
+    def error(done: Tensor) -> Tensor:
+        return (encoder(posterior.data, decoder) - posterior.means).square().mean()[None]
+
+    train(error, [Group(encoder.parameters(), 0.05)], IMITATION_STEPS, progress)
 
 
 def _groups(model: Model, recipe: Recipe) -> list[Group]:

@@ -50,7 +50,7 @@ class KernelPrior(nn.Module):
         self.register_buffer("choices", torch.zeros(sources, dtype=torch.long))
         self.register_buffer("pitch", torch.zeros(sources))
         self.register_buffer("width", torch.zeros(sources))
-        self.register_load_state_dict_post_hook(lambda prior, _: prior._note_kernels())
+        self.register_load_state_dict_post_hook(KernelPrior._note_kernels)
         self._note_kernels()
 
     def limit(self, kernel: str) -> float:
@@ -102,7 +102,7 @@ class KernelPrior(nn.Module):
             )
         ]
 
-    def _note_kernels(self) -> None:
+    def _note_kernels(self, *_: object) -> None:
         # Kept in Python, since a training step may not read a tensor.
         self._in_use = sorted(set(self.choices.tolist()))
 

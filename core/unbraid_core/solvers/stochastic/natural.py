@@ -12,13 +12,11 @@ from unbraid_core.solvers.stochastic.algebra import invert
 from unbraid_core.solvers.stochastic.decoder import Decoder, Windows
 from unbraid_core.solvers.stochastic.gaussian import Gaussian
 
-# All per sample. The damping falls over the fit, and the radius, in nats, bounds a step.
-FIRST_DAMPING = 0.3
-LAST_DAMPING = 0.1
-RADIUS = 1.0
-EXTRA = 0.0
-PACE = 0.6
-MOMENTUM = 0.0
+# The damping, per sample, falls over the fit: bold early steps fold the surface over itself.
+FIRST_DAMPING = 1.5
+LAST_DAMPING = 0.05
+# A step is at most this share of Gauss-Newton's, and costs at most this many nats a sample.
+PACE, RADIUS = 0.6, 1.0
 
 
 class NaturalSteps:
@@ -58,7 +56,7 @@ class NaturalSteps:
         half = torch.linalg.solve_triangular(root, slope.double()[:, None], upper=False)
         pace = (RADIUS**0.5 / half.norm()).clamp(max=PACE) * (5 * (1 - done)).clamp(max=1)
         step = torch.linalg.solve_triangular(root.T, pace * half, upper=True)
-        self.step.mul_(MOMENTUM).add_(step[:, 0].float().nan_to_num(0, 0, 0))
+        self.step.copy_(step[:, 0].float().nan_to_num(0, 0, 0))
         self.move.copy_((along @ self.step).view_as(means).clamp(-0.5, 0.5))
 
     def _curvature(self, prior: Gaussian, data: Windows) -> tuple[Tensor, Tensor]:
@@ -74,6 +72,6 @@ class NaturalSteps:
         across = by_weights.baddbmm_(by_means, along, alpha=-1).flatten(0, 1)
         along, shape = along.transpose(0, 1).contiguous(), means.shape[1:]
         resisted = prior.resistance(
-            along.unflatten(1, shape), information.unflatten(2, shape), self.stiffness + EXTRA
+            along.unflatten(1, shape), information.unflatten(2, shape), self.stiffness
         )
         return (across.T @ across + resisted) / means[0].numel(), along.flatten(0, 1)

@@ -18,7 +18,7 @@ from unbraid_core.solvers.stochastic.algebra import (
 from unbraid_core.solvers.stochastic.decoder import Decoder, Windows
 from unbraid_core.solvers.stochastic.gaussian import Gaussian
 
-ENCODER_WIDTH = 32
+ENCODER_WIDTHS = (32, 32)
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ class Encoder(nn.Module):
     def __init__(self, channels: int, sources: int) -> None:
         super().__init__()
         self.linear = nn.Parameter(torch.zeros(sources, channels))
-        self.network = MLP(1, (channels, ENCODER_WIDTH, sources), last_gain=0)
+        self.network = MLP(1, (channels, *ENCODER_WIDTHS, sources), last_gain=0)
 
     def forward(self, data: Windows, decoder: Decoder) -> Tensor:
         centred, mixing = data.signals.flatten(1) - decoder.offsets[:, None], decoder.mixing

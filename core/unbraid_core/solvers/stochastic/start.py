@@ -175,13 +175,17 @@ def _signed(columns: Tensor) -> Tensor:
 def _dimension(signals: Tensor) -> int:
     """The dimension of the surface that the samples lie on, from how fast neighbours recede."""
     points = signals.flatten(1).T
-    points = points[:: math.ceil(len(points) / POINTS)].unique(dim=0).double()
-    nearest = min(NEIGHBOURS, len(points) - 1)
-    if nearest < 2:
-        return 1
-    distances = torch.cdist(points, points).topk(nearest + 1, largest=False).values[:, 1:]
-    logs = distances.clamp(min=1e-12).log()
-    return round(1 / max(float((logs[:, -1:] - logs[:, :-1]).mean()), 1e-3))
+    points = points[:: math.ceil(len(points) / POINTS)].double()
+    times = torch.arange(len(points), device=points.device)
+    # Neighbours in time lie on a curve, whatever the surface.
+    close = (times[:, None] - times).abs() <= min(10, len(points) // 8)
+    distances = torch.cdist(points, points).masked_fill_(close, torch.inf)
+    logs = distances.topk(len(points) // 8, largest=False).values.clamp(min=1e-9).log()
+    near = logs[:, :NEIGHBOURS]
+    fine = 1 / float((near[:, -1:] - near[:, :-1]).mean().clamp(min=1e-3))
+    # Noise thickens the surface from close by. From further off its edges make it seem thinner.
+    coarse = math.log(4) / float((logs[:, -1] - logs[:, logs.shape[1] // 4]).mean().clamp(min=1e-3))
+    return round(min(fine, 1.3 * coarse))
 
 
 def _by_default_model(task: Task, signals: Tensor, sources: int | str) -> Separation:
