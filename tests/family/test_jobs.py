@@ -24,7 +24,7 @@ from unbraid_core import Spec, make_record, separate
 from unbraid_core.errors import Cancelled
 from unbraid_core.progress import unwatched
 from unbraid_core.solvers import collapses, stochastic
-from unbraid_core.solvers.stochastic import fitting, inference
+from unbraid_core.solvers.stochastic import fitting, inference, learning
 from unbraid_core.solvers.stochastic.decoder import Windows
 from unbraid_core.solvers.stochastic.model import Model
 
@@ -101,8 +101,8 @@ def test_gaps_and_spikes_are_filled_and_the_model_serves_other_records(monkeypat
 
 def test_a_long_record_is_fitted_on_windows_and_inferred_without_seams(monkeypatch):
     shorten(monkeypatch, LINEAR=100)
-    monkeypatch.setattr(stochastic, "MOST_FITTED", 1024)
-    monkeypatch.setattr(stochastic, "WINDOW", 512)
+    monkeypatch.setattr(learning, "MOST_FITTED", 1024)
+    monkeypatch.setattr(learning, "WINDOW", 512)
     sources = smooth((2, 8), 5000)
     signals = noisy(SKEWED @ sources)
     signals[:, :1000] = np.nan
@@ -119,7 +119,7 @@ def test_a_long_record_is_fitted_on_windows_and_inferred_without_seams(monkeypat
 def test_the_excerpt_avoids_gaps():
     signals = torch.arange(100_000.0)[None]
     signals[:, :10_000] = signals[:, 50_000:70_000] = torch.nan
-    windows = stochastic.excerpt(signals, 8192)
+    windows = learning.excerpt(signals, 8192)
     assert windows.present.shape == (1, 2, 4096)
     assert windows.present.all()
     assert (windows.signals.diff() == 1).all()
