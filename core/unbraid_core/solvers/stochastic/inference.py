@@ -18,8 +18,8 @@ from unbraid_core.solvers.stochastic.posteriors import newton_steps
 
 NEWTON_STEPS = 60
 MOST_ROUNDS = 400
-# In nats a value: what a Newton step may still promise at the end, and a round within a step.
-SETTLED, SOLVED = 1e-3, 1e-6
+# In nats a value: what the last Newton step may gain, and the last round within a step promise.
+SETTLED, SOLVED = 2e-4, 1e-6
 DRAWS = 24
 
 
@@ -105,12 +105,26 @@ def _settle(posterior: Posterior, progress: Progress) -> bool:
         information, slope = posterior.linearise(prior)
         report = stage(progress, step / NEWTON_STEPS, (step + 1) / NEWTON_STEPS)
         move = _solve(information, prior, prior.preconditioner(information), slope, report)
-        # Half steps end the to and fro of a sample where a network bends sharply.
-        posterior.shift(move / 2 if step >= 10 and model.decoder.network is not None else move)
+        gain = _descend(posterior, prior, move)
         posterior.variances.copy_(model.spread(information, prior).variances)
-        if step and (move * slope).mean() < SETTLED:
+        if step and gain < SETTLED * move.numel():
             return True
     return False
+
+
+def _descend(posterior: Posterior, prior: Gaussian, move: Tensor) -> float:
+    """Take as much of the move as lowers the loss, and say by how much."""
+
+    def loss() -> float:
+        return float(posterior.model.bound(posterior.means, prior, posterior.data).loss)
+
+    means, before = posterior.means.clone(), loss()
+    for share in (1, 1 / 2, 1 / 4, 1 / 16):
+        posterior.shift(share * move)
+        if (after := loss()) < before:
+            return before - after
+        posterior.means.copy_(means)
+    return 0.0
 
 
 def _solve(
