@@ -16,7 +16,7 @@ from benchmarks.mixtures import Planted, match, mcc
 from unbraid_core import Result, Spec, separate
 from unbraid_core.catalogue import METHODS
 
-LABELLED = ("likelihood", "tcl", "gcl", "ice-beem", "ivae")
+HARDER = ("likelihood", "ivae", "tcl")
 # Each case, and the methods that are run on it.
 CASES: dict[str, tuple[Callable[[int], Planted], tuple[str, ...]]] = {
     "linear, non-Gaussian": (mixtures.non_gaussian, ("fastica", "pca")),
@@ -25,14 +25,14 @@ CASES: dict[str, tuple[Callable[[int], Planted], tuple[str, ...]]] = {
         partial(mixtures.segmented, sources=8, layers=1, gaussian=True),
         ("nonstationary",),
     ),
-    "segments": (mixtures.segmented, LABELLED),
+    "segments": (mixtures.segmented, (*HARDER, "gcl", "ice-beem")),
     "sparse steps": (mixtures.sparse_steps, ("pcl", "slow-vae", "vae", "darmois")),
     "driven": (mixtures.driven, ("iia",)),
     "hidden chain": (mixtures.hidden_chain, ("hm-nica",)),
     "switching": (mixtures.switching, ("snica",)),
     "distorted": (mixtures.distorted, ("post-nonlinear", "adversarial")),
-    "segments, saturating": (partial(mixtures.segmented, curve=mixtures.saturate), LABELLED),
-    "segments, five layers": (partial(mixtures.segmented, layers=5), LABELLED),
+    "segments, saturating": (partial(mixtures.segmented, curve=mixtures.saturate), HARDER),
+    "segments, five layers": (partial(mixtures.segmented, layers=5), HARDER),
 }
 SHOWN = 300  # samples in the figure
 HEADER = "| Case | Method | FastICA | MCC | Worst | Seconds |\n|---|---|---|---|---|---|"

@@ -168,7 +168,7 @@ _METHODS = (
         summary="Maximum likelihood with a hidden Markov chain in place of labels.",
         assumes="An invertible mixing of Gaussian sources, whose means and scales a chain sets.",
         recovers=_SIGNED,
-        fails="States that last under 32 samples, or are too few or too alike, leave them mixed.",
+        fails="States that are too brief, too few or too alike leave the sources mixed.",
     ),
     _network(
         name="snica",
@@ -190,7 +190,7 @@ _METHODS = (
         summary="Independence, as judged by a critic, with the encoder of post-nonlinear.",
         assumes=_BENT,
         recovers=_SIGNED,
-        fails="Gaussian sources stay mixed, and beyond about six sources the critic misses much.",
+        fails="Gaussian sources stay mixed, and so does any dependence that the critic misses.",
     ),
     MethodInfo(
         name="pca",
