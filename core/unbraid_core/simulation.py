@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 @dataclass(frozen=True)
 class Structure:
-    """`signals` is (channels, samples), `responses` (modes, samples), `shapes` (channels, modes)."""
+    """`signals` and `responses` have time last; `shapes` is (channels, modes)."""
 
     signals: np.ndarray
     sample_rate: float

@@ -77,7 +77,7 @@ def first_background(periodogram: Periodogram, bands: Bands) -> Background:
 
 
 def _combine(shares: Tensor, matrices: Tensor) -> Tensor:
-    """Real weights (out, in) on complex matrices (in, ...), at half the cost of a complex product."""
+    """Real weights (out, in) on complex matrices (in, ...), at half a complex product's cost."""
     parts = torch.view_as_real(matrices.resolve_conj())
     return torch.view_as_complex((shares @ parts.flatten(1)).unflatten(1, parts.shape[1:]))
 

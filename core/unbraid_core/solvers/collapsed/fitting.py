@@ -43,6 +43,7 @@ BURSTS_LEFT_OUT = Notice(
 class Fitted:
     """`pinned` are the changes of the mixing that the adversary has ruled out."""
 
+    periodogram: Periodogram
     fit: Fit
     groups: list[Group]
     pinned: list[Tensor]
@@ -93,7 +94,7 @@ def fit_record(task: Task, record: Repaired, tick: Tick) -> Fitted:
         fit = score(fit.best, resolving(periodogram, fit.model), 20, 0.1, tick=tick, caution=1e-3)
     penalty = None
     if (weights := enhancement.weights(spec)) and fit.model.count:
-        penalty = enhancement_penalty(weights, whole.shape[1])
+        penalty = enhancement_penalty(weights, fit.bands)
         fit = score(fit.best, fit.bands, 50, tick=tick, penalty=penalty)
     elif band is None and not bursts:
         fit = replace(fit, model=polish(fit, record.signals, tick))
@@ -108,9 +109,9 @@ def fit_record(task: Task, record: Repaired, tick: Tick) -> Fitted:
     loss = Loss(
         elbo=-(float(at.loss) + constant) / search.periodogram.worth,
         adversary=adversary,
-        enhancement=float(penalty(at)) if penalty else None,
+        enhancement=float(penalty(fit.model)) if penalty else None,
     )
-    return Fitted(fit, search.sources(fit), pinned, loss, notices)
+    return Fitted(search.periodogram, fit, search.sources(fit), pinned, loss, notices)
 
 
 def _read(

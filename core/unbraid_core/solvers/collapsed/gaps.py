@@ -8,17 +8,19 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
 import torch
+from scipy import ndimage
 from torch import Tensor
 
 from unbraid_core.progress import Tick
 from unbraid_core.solvers.collapsed.frames import Frames, filtered
 
 MOST_DENSE = 1000  # missing values that are solved for directly
-LONG_RUN = 9
+LARGEST_BLOCK = 768
 MOST_ROUNDS = 2000
 # What may be left of the error, in squared posterior standard deviations.
-MEAN_ERROR, DRAW_ERROR = 1e-4, 0.3
+MEAN_ERROR, DRAW_ERROR = 1e-3, 1.0
 
 
 @dataclass(frozen=True)
@@ -50,9 +52,8 @@ class Filled:
 
 def lag_index(missing: Tensor) -> Tensor:
     """Where in `Circulant.lags`, flattened, each entry of Q_mm lies."""
-    channels, size = missing.shape
     rows, times = missing.nonzero().T
-    return (rows[:, None] * channels + rows) * size + (times[:, None] - times) % size
+    return _index(rows, times, *missing.shape)
 
 
 def fill(frame: Tensor, prior: Circulant, probes: int, tick: Tick) -> Filled:
@@ -118,24 +119,56 @@ def _conjugate_gradients(
 
 
 def _preconditioner(prior: Circulant, missing: Tensor) -> Callable[[Tensor], Tensor]:
-    """Nearly Q_mm⁻¹: the prior in a long gap of all channels, a channel's own conditional
-    spectrum in a long gap of some, and the diagonal for scattered values."""
-    pool = torch.nn.functional.max_pool1d
-    inside = 1 - pool((~missing).double(), LONG_RUN, 1, LONG_RUN // 2)
-    long = pool(inside, LONG_RUN, 1, LONG_RUN // 2) > 0
-    everywhere = long.all(0)
-    somewhere = long & ~everywhere
-    own = prior.precision.diagonal(dim1=1, dim2=2).real.T
-    scattered = (missing & ~long) / own.mean(1, keepdim=True)
+    """Nearly Q_mm⁻¹: exact within each short gap, the prior in a long gap of all channels, and a
+    channel's own conditional spectrum in a long gap of some."""
+    flags = missing.cpu().numpy()
+    runs = ndimage.label(flags, [[0, 0, 0], [1, 1, 1], [0, 0, 0]])[0]
+    long = flags & (np.bincount(runs.ravel())[runs] > LARGEST_BLOCK // len(flags))
+    everywhere, somewhere = (
+        torch.as_tensor(part, device=missing.device) for part in (long.all(0), long & ~long.all(0))
+    )
     in_all, in_some = bool(everywhere.any()), bool(somewhere.any())
+    own = prior.precision.diagonal(dim1=1, dim2=2).real.T
+    places, inverses = _block_inverses(prior, flags & ~long)
 
     def precondition(residual: Tensor) -> Tensor:
-        out = residual * scattered
         if in_all:
-            out.addcmul_(filtered(prior.spectrum, residual * everywhere), everywhere)
+            out = filtered(prior.spectrum, residual * everywhere).mul_(everywhere)
+        else:
+            out = torch.zeros_like(residual)
         if in_some:
             alone = torch.fft.irfft(torch.fft.rfft(residual * somewhere) / own, prior.size)
             out.addcmul_(alone, somewhere)
+        solved = inverses @ residual.flatten(1).T[places]
+        out.flatten(1).index_add_(1, places.flatten(), solved.flatten(0, 1).T)
         return out
 
     return precondition
+
+
+def _block_inverses(prior: Circulant, flags: np.ndarray) -> tuple[Tensor, Tensor]:
+    """Places in the flattened frame, (blocks, size), and the inverse of Q on each block.
+
+    A block holds whole gaps where it can. Its padding has rows of zeros.
+    """
+    when, where = np.nonzero(flags.T)
+    breaks = np.append(np.flatnonzero(np.diff(when) > 1) + 1, len(when))
+    size = int(np.clip(np.diff(breaks, prepend=0).max(), 32, LARGEST_BLOCK))
+    cuts = [0]
+    while cuts[-1] < len(when):
+        within = breaks[(breaks > cuts[-1]) & (breaks <= cuts[-1] + size)]
+        cuts.append(within[-1] if len(within) else cuts[-1] + size)
+    entries = np.array(cuts[:-1], int)[:, None] + np.arange(size)
+    filled = entries < np.array(cuts[1:], int)[:, None]
+    rows, times, used = (
+        torch.as_tensor(part, device=prior.lags.device)
+        for part in (where[entries * filled], when[entries * filled], filled)
+    )
+    both = used[:, :, None] & used[:, None]
+    blocks = prior.lags.flatten()[_index(rows, times, *flags.shape)] * both + (~used).diag_embed()
+    return rows * prior.size + times, torch.cholesky_inverse(torch.linalg.cholesky(blocks)) * both
+
+
+def _index(rows: Tensor, times: Tensor, channels: int, size: int) -> Tensor:
+    lags = (times[..., None] - times[..., None, :]) % size
+    return lags.add_(rows[..., None] * (channels * size)).add_(rows[..., None, :] * size)

@@ -1,13 +1,14 @@
 """Each kernel's spectrum, and its slopes by the kernel's parameters.
 
 A source's parameters are (log time scale, frequency, tilt, log reach); only an oscillator uses
-the last three. Times are in samples and frequencies in radians per sample. A spectrum's mean over all
-frequencies is the variance.
+the last three. Times are in samples and frequencies in radians per sample. A spectrum's mean
+over all frequencies is the variance.
 """
 
 import math
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import Any
 
 import numpy as np
 import torch
@@ -34,6 +35,11 @@ class Leakage:
 
     width: float | Tensor
     skirt: float
+
+
+def half_width(rate: Any, leak: Any) -> Any:
+    """A record's length adds to a wide peak's width, and sets that of a line."""
+    return (rate * (rate + 2 * leak) + (LINE * leak) ** 2) ** 0.5
 
 
 def spectra(
@@ -101,8 +107,7 @@ def _oscillator(
     """
     log_decay, centre, tilt, log_reach = parameters
     damping = (-log_decay).exp()
-    # A record's length adds to a wide peak's width, and sets that of a line.
-    width = (damping * (damping + 2 * leakage.width) + (LINE * leakage.width) ** 2).sqrt()
+    width = half_width(damping, leakage.width)
     near, far = nodes - centre, nodes + centre
     distance = 4 * (near / 2).sin().square()
     near_pole = 1 / (distance + width.square())

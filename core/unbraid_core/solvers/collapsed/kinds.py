@@ -11,15 +11,14 @@ from unbraid_core.solvers.collapsed.scoring import WIDEST_MODE
 
 # No structure is this lightly damped.
 LEAST_DAMPING = 5e-4
-# A mode is most of the power at its own frequency, in some sensor or along its own shape.
-PROMINENT = 0.5
 # An overtone of a mode that is not quite linear is at most this share of it.
 OVERTONE, HIGHEST_OVERTONE = 0.01, 6
 
 
 def kinds_of(
-    periodogram: Periodogram, at: Evaluation, strengths: np.ndarray, supported: np.ndarray
+    periodogram: Periodogram, at: Evaluation, strengths: np.ndarray, prominence: np.ndarray
 ) -> list[Kind]:
+    """`prominence` is zero for a component without enough evidence."""
     model = at.model
     centres, rates = model.poles()
     kinds: list[Kind] = []
@@ -31,13 +30,16 @@ def kinds_of(
         elif _is_line(periodogram, at, index):
             kinds.append("harmonic")
         else:
-            kinds.append(
-                "mode" if supported[index] and _share(at, index) > PROMINENT else "broadband"
-            )
+            # The wider a peak, the more like a bend in the background, and the more it must show.
+            prominent = prominence[index] > 1 + 20 * rates[index] / centres[index]
+            kinds.append("mode" if prominent else "broadband")
     narrow = np.isin(kinds, ("mode", "harmonic"))
     # Only a machine, or a structure that is shaken hard, has overtones.
     parents = narrow if periodogram.dispersion > 1 else np.array(kinds) == "harmonic"
     overtones = multiples(periodogram, centres, rates, HIGHEST_OVERTONE) & parents
+    # A weak line's width is poorly known, but its shape and place give it away.
+    comb = multiples(periodogram, centres, rates) & (np.array(kinds) == "harmonic")
+    overtones |= comb & (model.similarity() > 0.8) & (rates < 4 * LEAST_DAMPING * centres)[:, None]
     overtones &= strengths[:, None] < OVERTONE * strengths
     return [
         "harmonic" if both else kind
@@ -58,17 +60,6 @@ def multiples(
     )
 
 
-def _share(at: Evaluation, index: int) -> float:
-    """The component's share of the power at its own frequency, where that share is largest."""
-    band = (at.bands.centres - at.model.priors[0, index, 1]).abs().argmin()
-    total, column = at.spectrum[0, band], at.model.mixing[0, :, index]
-    sizes = column.abs().square()
-    along = sizes.sum().square() / (column.conj() @ total @ column).real
-    return float(
-        at.densities[0, index, 0, band] * max(along, (sizes / total.diagonal().real).max())
-    )
-
-
 def _is_line(periodogram: Periodogram, at: Evaluation, index: int) -> bool:
     """Whether a peak is a machine's: too sharp for a structure, or steady in amplitude."""
     centre, rate = (float(values[index]) for values in at.model.poles())
@@ -77,7 +68,8 @@ def _is_line(periodogram: Periodogram, at: Evaluation, index: int) -> bool:
         return True
     if rate * periodogram.samples < 1:
         return unsteadiness < 0.05 + 2 * noise
-    return unsteadiness < 0.1 and noise < 0.2
+    # The more decay times a record spans, the surer a mode is to swell and fade in it.
+    return unsteadiness < min(0.05 + 0.02 * rate * periodogram.samples, 0.3) and noise < 0.2
 
 
 def _envelope(

@@ -83,11 +83,11 @@ class Model:
         )
 
     def to(self, device: torch.device) -> "Model":
-        parts = (part.to(device) for part in (self.priors, self.mixing, self.noise))
+        priors, mixing, noise = (part.to(device) for part in (self.priors, self.mixing, self.noise))
         background = self.background and Background(
             self.background.knots.to(device), self.background.covariances.to(device)
         )
-        return Model(self.kernels, *parts, background)
+        return Model(self.kernels, priors, mixing, noise, background)
 
     def poles(self) -> tuple[np.ndarray, np.ndarray]:
         """Each component's frequency and decay rate, in the first candidate."""
@@ -102,7 +102,7 @@ class Model:
     def edges(self, periodogram: Periodogram) -> np.ndarray:
         """Bands that resolve the first candidate's peaks."""
         centres, rates = (values[self.oscillates[0]] for values in self.poles())
-        return periodogram.edges(centres, rates + kernels.LINE * float(periodogram.leakage.width))
+        return periodogram.edges(centres, kernels.half_width(rates, periodogram.leakage.width))
 
     def densities(self, bands: Bands, with_slopes: bool = False) -> Tensor:
         """(batch, components, 1 or 5, bands): each component's spectrum, then its slopes."""

@@ -22,7 +22,7 @@ from unbraid_core.solvers.collapsed.scoring import Fit, score
 TRUST = 3e-3
 ROUNDS = 6
 # A scan sees a peak through a plain window and an unfitted background, so it is asked for less.
-SCAN_SHARE = 0.7
+SCAN_DISCOUNT, MISFIT_DISCOUNT = 5.0, 8.0  # nats
 # Peaks of one shape with no dip between them are one mode, whose frequency wanders.
 SAME_SHAPE, NO_DIP = 0.8, 1.4
 MISFIT = 1.4  # times the dispersion of the neighbours
@@ -52,10 +52,11 @@ class PeakSearch:
             merged = _merged(fit.model, periodogram)
             support = standing(merged, fit.bands)
             evidence = support.evidence / chance(periodogram, merged.poles()[0], self.expected)
-            kept = np.flatnonzero(evidence > np.sqrt(support.dispersion))
+            kept = np.flatnonzero((evidence > support.dispersion**0.5) & (support.prominence > 0.6))
             model, dispersions = merged.components(kept), support.dispersion[kept]
-            supported, before = np.count_nonzero(evidence > support.dispersion), supported
-            if supported <= before and (turn or not model.count) or model.count == MOST_SOURCES:
+            strong = (evidence > support.dispersion) & (support.prominence > 1)
+            supported, before = int(strong.sum()), supported
+            if (supported <= before and (turn or not model.count)) or model.count == MOST_SOURCES:
                 break
         for _ in range(3 if model.count else 0):
             # The background goes on creeping long after the peaks have stopped.
@@ -72,7 +73,7 @@ class PeakSearch:
 
     def _threshold(self, model: Model, dispersions: np.ndarray, at: np.ndarray) -> np.ndarray:
         """What a scan must see at each frequency, given how well the peaks so far fit."""
-        needed = SCAN_SHARE * chance(self.periodogram, at, self.expected)
+        needed = chance(self.periodogram, at, self.expected) - SCAN_DISCOUNT
         if not model.count:
             return needed
         centres, rates = model.poles()
@@ -80,7 +81,7 @@ class PeakSearch:
         roughness = dispersions[np.argsort(distances, 1)[:, :3]].min(1)
         # One oscillator over two modes hides most of the second until both are fitted.
         on_misfit = ((distances < 4 * rates) & (dispersions > MISFIT * roughness[:, None])).any(1)
-        return needed * roughness * np.where(on_misfit, 0.3, 1)
+        return (needed - MISFIT_DISCOUNT * on_misfit).clip(3) * roughness
 
     def _refit(self, model: Model, steps: int, tolerance: float) -> Fit:
         bands = resolving(self.periodogram, model)

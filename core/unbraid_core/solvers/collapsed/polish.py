@@ -7,6 +7,7 @@ gradient is the ring's too, once their covariance is added to the periodogram.
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -16,15 +17,17 @@ from torch import Tensor
 from unbraid_core.progress import Tick
 from unbraid_core.solvers.collapsed.bands import Bands
 from unbraid_core.solvers.collapsed.broad import CLOSE
+from unbraid_core.solvers.collapsed.evidence import standing
 from unbraid_core.solvers.collapsed.frames import filtered
 from unbraid_core.solvers.collapsed.gaps import MOST_DENSE, Circulant, lag_index
-from unbraid_core.solvers.collapsed.kernels import Leakage
+from unbraid_core.solvers.collapsed.kernels import Kernel, Leakage
 from unbraid_core.solvers.collapsed.model import Model
 from unbraid_core.solvers.collapsed.objective import Evaluation, evaluate
 from unbraid_core.solvers.collapsed.scoring import Fit, score
 
 LONGEST = 4000  # samples; the periodogram of a longer record is as good
 MOST_RIVALS = 3
+DOUBTFUL = 30.0  # nats
 
 
 class Exact:
@@ -72,21 +75,49 @@ def polish(fit: Fit, signals: Tensor, tick: Tick) -> Model:
     if samples > LONGEST or fit.model.mixing.is_complex() or not fit.model.count:
         return fit.best
     distinct = (np.diff(fit.costs, prepend=-np.inf) > 0.1) & (fit.costs < fit.cost + CLOSE)
-    rivals = fit.model.candidates(np.flatnonzero(distinct)[:MOST_RIVALS])
-    size = next_fast_len(samples + int(4 * rivals.priors[..., 0].max().exp()) + 4, real=True)
+    rivals = [fit.model.candidates([index]) for index in np.flatnonzero(distinct)[:MOST_RIVALS]]
+    rivals += _with_a_slow_source(fit)
+    longest = max(float(rival.priors[..., 0].max().exp()) for rival in rivals)
+    size = next_fast_len(samples + int(min(4 * longest, samples)) + 4, real=True)
     if channels * (size - samples) + int(signals.isnan().sum()) > MOST_DENSE:
         return fit.best
     exact = Exact(signals.to(fit.bands.weights.device), size)
-    fits = [
-        score(
-            rivals.candidates([index]),
-            exact.bands,
-            12,
-            0.05,
-            tick=tick,
-            measure=exact,
-            caution=1e-3,
-        )
-        for index in range(rivals.batch)
-    ]
+    climb = partial(score, tick=tick, measure=exact, penalty=_unlikeliness, caution=1e-3)
+    fits = [climb(rival, exact.bands, 15, 0.05) for rival in rivals]
     return min(fits, key=lambda fit: fit.cost).model
+
+
+def _with_a_slow_source(fit: Fit) -> list[Model]:
+    """The taper hides a source with only a few swings in the record, so try one in place of each
+    source that has little support."""
+    model = fit.best
+    evidence = standing(model, fit.bands).evidence
+    rivals = []
+    for index in np.argsort(evidence)[:2]:
+        if (
+            evidence[index] < DOUBTFUL
+            and model.kernels[0, index] < Kernel.OSCILLATOR
+            and model.count > 1
+        ):
+            others = model.components(np.delete(np.arange(model.count), index))
+            length = min(float(others.priors[0, :, 0].max()) + 1, math.log(fit.bands.samples / 8))
+            priors = model.priors[:, [index]].clone()
+            priors[..., 0] = length
+            # Across the slowest of the others, which may have stood in for it.
+            slowest = others.mixing[0, :, others.priors[0, :, 0].argmax()]
+            column = model.mixing[0, :, index]
+            across = column - slowest * (column @ slowest) / (slowest @ slowest + 1e-30)
+            across = torch.nn.functional.normalize(across, dim=0) * slowest.norm() / 2
+            for along in (-1, 1):
+                start = (across + along * slowest / 2)[None, :, None]
+                rivals.append(others.adding(Kernel(model.kernels[0, index]), priors, start))
+    return rivals
+
+
+def _unlikeliness(model: Model) -> Tensor:
+    """A weak prior: the mixing's entries are normal, and share a channel's unit variance.
+
+    It is a density in each column's log length, so that it keeps a source from vanishing.
+    """
+    squares = model.mixing.square().sum(1)
+    return (model.count * squares - model.channels * squares.clamp(min=1e-12).log()).sum(1) / 2

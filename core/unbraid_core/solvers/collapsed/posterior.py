@@ -15,7 +15,7 @@ from unbraid_core.progress import Tick
 from unbraid_core.solvers.collapsed import gaps
 from unbraid_core.solvers.collapsed.bands import Bands
 from unbraid_core.solvers.collapsed.frames import Frames, filtered
-from unbraid_core.solvers.collapsed.kernels import Leakage, spectra
+from unbraid_core.solvers.collapsed.kernels import Leakage, half_width, spectra
 from unbraid_core.solvers.collapsed.model import Model
 from unbraid_core.solvers.collapsed.objective import evaluate, invert
 from unbraid_core.solvers.collapsed.welch import Welch
@@ -43,7 +43,7 @@ class Prior:
     def frames(self, samples: int, longest_gap: int = 0) -> Frames:
         centres, rates = self.model.poles()
         rings = self.model.oscillates[0]
-        times = np.where(rings, 1 / (rates + self._widening()), 1 / rates)
+        times = np.where(rings, 1 / half_width(rates, self._widening()), 1 / rates)
         memory = np.where(self.model.kernels[0] == 0, 4.5, np.where(rings, 3, 6)) * times
         reach = np.where(rings, 8 * times / self.sharpness + 12 / centres.clip(1e-9), 12 * times)
         reach = np.append(reach, [64, min(memory.max(initial=0), longest_gap)])

@@ -15,7 +15,7 @@ from unbraid_core.solvers.collapsed.model import Model
 from unbraid_core.solvers.collapsed.objective import whiten
 
 WIDEST = 0.25  # a window's width as a share of its frequency
-CONTRAST = 1.4  # how far a peak stands above both its flanks
+HEIGHT, CONTRAST = 1.9, 1.5  # how far a peak stands above the model, and above both its flanks
 IN_LINE = 0.15  # the squared cosine at which two windows see one peak
 RAW_EVIDENCE = 6.0  # nats, for that contrast in the record's own spectrum
 
@@ -38,7 +38,8 @@ def scan(
 ) -> list[Peak]:
     """The windows, of any width, where one direction of the whitened spectrum is too strong.
 
-    `threshold` gives the nats that a window needs at each frequency. With `raw`, a peak must show in the record's own spectrum, which a steep slope does not.
+    `threshold` gives the nats that a window needs at each frequency. With `raw`, a peak must
+    show in the record's own spectrum, which a steep slope does not.
     """
     edges = np.union1d(periodogram.cells, model.edges(periodogram))
     bands = periodogram.pool(edges).floored(floor)
@@ -52,7 +53,7 @@ def scan(
     traces = means.diagonal(dim1=1, dim2=2).real.sum(1)
     ceiling = 1 + (squares - 2 * traces + model.channels).clamp(min=0).sqrt()  # of the eigenvalues
     needed = threshold(periodogram.frequency((edges[starts] + edges[ends]) / 2))
-    hopeful = _gain(ceiling, weights).cpu().numpy() > needed
+    hopeful = (_gain(ceiling, weights) * (ceiling > HEIGHT)).cpu().numpy() > needed
     starts, ends, means, weights = starts[hopeful], ends[hopeful], means[hopeful], weights[hopeful]
     heights, axes = _strongest(means)
     gains = _gain(heights.clamp(min=1), weights)
@@ -64,7 +65,12 @@ def scan(
     else:
         ratio = whitened.contrast(starts, ends, axes)
     peaks = []
-    gains = gains * (ratio > CONTRAST) * (gains > gains.new_tensor(needed[hopeful]))
+    gains = (
+        gains
+        * (ratio > CONTRAST)
+        * (heights > HEIGHT)
+        * (gains > gains.new_tensor(needed[hopeful]))
+    )
     for index in _apart(starts, ends, gains.cpu().numpy(), axes.cpu().numpy()):
         low, high = edges[starts[index]], edges[ends[index]]
         variance = float(heights[index] - 1) * (high - low) * periodogram.step / math.pi
@@ -139,7 +145,8 @@ def _strongest(matrices: Tensor) -> tuple[Tensor, Tensor]:
 def _apart(starts: np.ndarray, ends: np.ndarray, gains: np.ndarray, axes: np.ndarray) -> list[int]:
     """The strongest windows, but for those that a stronger one nearby and in line accounts for."""
     margins = (ends - starts) // 2 + 2
-    covered, chosen = np.zeros(len(gains)), []
+    covered = np.zeros(len(gains))
+    chosen: list[int] = []
     while len(chosen) < MOST_SOURCES and (open_ := gains * (covered < IN_LINE)).any():
         chosen.append(best := int(open_.argmax()))
         near = (starts < ends[best] + margins[best]) & (ends > starts[best] - margins[best])

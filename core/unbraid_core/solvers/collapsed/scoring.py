@@ -25,7 +25,7 @@ from unbraid_core.solvers.collapsed.objective import Evaluation, evaluate
 QUIETEST = math.log(1e-9)
 WIDEST_MODE = 0.15  # the damping ratio beyond which a peak is left to the background
 
-Penalty = Callable[[Evaluation], Tensor]
+Penalty = Callable[[Model], Tensor]
 """A differentiable term beside the likelihood, for each candidate."""
 Measure = Callable[[Model], tuple[Evaluation, Tensor]]
 """A model's evaluation with slopes, and its loss."""
@@ -76,7 +76,7 @@ def score(
             at, loss = measure(candidate)
         if size > 1:
             loss = loss + 0.5 * _strays(candidate)[0].square().sum((1, 2))
-        return at, loss if penalty is None else loss + penalty(at)
+        return at, loss if penalty is None else loss + penalty(candidate)
 
     size, limits = prior_size(model), _limits(model, bands)
     model = replace(model, priors=model.priors.clamp(*limits))
@@ -167,7 +167,7 @@ def _slope(
         slopes[..., 2:] += strays / scales
         curvatures[..., 2:] += 1 / scales.square()
     if penalty is not None:
-        slope += _penalty_slope(at, penalty)
+        slope += _penalty_slope(model, penalty, slope)
     values, low, high = (part[..., :size] for part in (model.priors, *limits))
     free_priors[:] = torch.where(slopes > 0, values > low, values < high)
     if model.mixing.is_complex():
@@ -176,12 +176,11 @@ def _slope(
     return slope * free, curvature.mul_(free[:, None]).mul_(free[..., None]), free
 
 
-def _penalty_slope(at: Evaluation, penalty: Penalty) -> Tensor:
+def _penalty_slope(model: Model, penalty: Penalty, like: Tensor) -> Tensor:
     """By autograd. The damping stands in for the penalty's curvature."""
-    model = at.model
     with torch.enable_grad():
-        change = torch.zeros_like(gradient(at), requires_grad=True)
-        value = penalty(evaluate(shifted(model, change), at.bands))
+        change = torch.zeros_like(like, requires_grad=True)
+        value = penalty(shifted(model, change))
         return torch.autograd.grad(value.sum(), change)[0]
 
 

@@ -17,6 +17,8 @@ from unbraid_core.solvers.collapsed.sources import Group, loadings
 from unbraid_core.solvers.collapsed.uncertainty import Laplace
 from unbraid_core.task import Found
 
+SKETCH_POINTS = 400
+
 
 @dataclass(frozen=True)
 class Solution:
@@ -88,8 +90,15 @@ def solution_of(fitted: Fitted, groups: list[Group], band: tuple[float, float] |
 
 
 def spectrum_of(fitted: Fitted) -> tuple[Tensor, Tensor, Tensor]:
-    """Cycles per sample, then the measured and the fitted one-sided density, for the report."""
-    model, bands = fitted.fit.model, fitted.fit.bands
+    """Cycles per sample, then the measured and the fitted one-sided density, for the report.
+
+    Finer than the fit's own bands, so that it shows a peak that the fit has missed.
+    """
+    model, periodogram = fitted.fit.model, fitted.periodogram
+    cells = periodogram.cells
+    even = np.linspace(0, periodogram.count, min(SKETCH_POINTS, periodogram.count // 4 + 2))
+    even = cells[np.searchsorted(cells, even).clip(max=len(cells) - 1)]
+    bands = periodogram.pool(np.union1d(even, model.edges(periodogram)))
     modelled = model.spectrum(model.densities(bands)[:, :, 0], bands.centres, bands.floor)[0]
     measured, modelled = (2 * _levels(part).mean(1) for part in (bands.spectra, modelled))
     return bands.centres / math.tau, measured, modelled

@@ -16,6 +16,9 @@ from unbraid_core.solvers.collapsed.objective import Evaluation, evaluate
 
 # How much further columns may stray, where that brings the count nearer to what was asked.
 LENIENT = 8
+# Unless it is a mode, what has under this share of the variance and under this many times the
+# evidence that it needs is counted as noise.
+FAINT, WEAK = 1e-3, 8
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,7 @@ def gather(
     at, support = evaluate(model, bands), standing(model, bands)
     strengths = (variances(at) * model.mixing[0].abs().square().sum(0)).cpu().numpy()
     needed = chance(periodogram, model.poles()[0], expected) * support.dispersion
-    kinds = kinds_of(periodogram, at, strengths, support.evidence > needed)
+    kinds = kinds_of(periodogram, at, strengths, support.prominence * (support.evidence > needed))
     distances = _distances(periodogram, model, kinds, support.evidence, wanted is None)
     groups = _join(distances, strengths)
     if wanted is not None and len(groups) > wanted:
@@ -64,6 +67,15 @@ def gather(
         Group(each, kinds[each[0]], support.evidence[each].sum(), support.dispersion[each[0]])
         for each in groups
     ]
+    if wanted is None:
+        shares = strengths / model.channels
+        found = [
+            group
+            for group in found
+            if group.kind == "mode"
+            or shares[group.members].sum() > FAINT
+            or group.evidence > WEAK * needed[group.lead]
+        ]
     aside = model.background is not None
     return sorted(found, key=lambda group: (aside and group.kind == "broadband", -group.evidence))
 

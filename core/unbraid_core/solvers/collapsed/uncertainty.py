@@ -18,6 +18,9 @@ from unbraid_core.solvers.collapsed.scoring import information
 DRAWS = 32
 DRAW_WORK = 600_000  # matrix entries over all draws
 SMALL = 0.01  # draws are shrunk by this, and their effect scaled back: a first-order answer
+# Modes that share a load skew each other's peaks, which no length of record averages out. These
+# shares of a half-width are what that does to frequency and decay rate in simulated structures.
+SKEW, WIDENING = 0.1, 0.14
 
 
 @dataclass(frozen=True)
@@ -42,8 +45,13 @@ class Laplace:
             changes = changes / changes.square().sum(1, keepdim=True).clamp(min=1e-30)
             fisher.addmm_(changes.T, changes)
         # Every parameter is of order one before the record is seen.
-        fisher.diagonal().mul_(1 + (1e-5 if mixing.is_complex() else 1e-9)).add_(1)
-        return Laplace(model, bands, torch.linalg.cholesky(fisher))
+        fisher.diagonal().add_(1)
+        # The least ridge that outweighs the matrix's rounding.
+        for ridge in (1e-9, 1e-6, 1e-5, 1e-4, 1e-3):
+            root, failed = torch.linalg.cholesky_ex(fisher + (ridge * fisher.diagonal()).diag())
+            if not failed:
+                break
+        return Laplace(model, bands, root.masked_fill(failed > 0, torch.nan))
 
     def pole_deviations(self) -> tuple[np.ndarray, np.ndarray]:
         """The standard deviations of each component's frequency and decay rate."""
@@ -51,10 +59,11 @@ class Laplace:
         deviations = unpack(self.model, variances[None])[1][0].sqrt().cpu().numpy()
         rates, samples = self.model.poles()[1], self.bands.samples / self.bands.dispersion
         # No record knows a pole better than it would without noise.
-        least = np.sqrt((rates + 1 / samples) / samples)
-        return np.maximum(deviations[:, 1], np.sqrt(rates / samples)), np.maximum(
-            deviations[:, 0] * rates, least
-        )
+        frequency = np.maximum(deviations[:, 1], np.sqrt(rates / samples))
+        rate = np.maximum(deviations[:, 0] * rates, np.sqrt((rates + 1 / samples) / samples))
+        if self.model.background is None:
+            return frequency, rate
+        return np.hypot(frequency, SKEW * rates), np.hypot(rate, WIDENING * rates)
 
     def source_variances(self, weights: Tensor) -> Tensor:
         """How far each source's mean moves with the parameters, its free scale aside."""
