@@ -19,6 +19,8 @@ STARTS = 12
 BATCH_ENTRIES = 400_000
 # Candidates this close to the best, in nats, stay in the running for the exact likelihood.
 CLOSE = 4.0
+# A source that wins this many nats for each frequency is there, however badly the rest fits.
+PLAIN_GAIN = 0.1
 
 
 @dataclass(frozen=True)
@@ -57,10 +59,10 @@ class BroadSearch:
             if self.misfit(larger) > 1:
                 larger = self.rekernel(larger)
             # Where no model fits, every new source finds something: ask more of it.
-            price = (
-                larger.model.parameters[0] - fit.model.parameters[0]
-            ) * self.bands.parameter_cost
-            if not forced and fit.cost - larger.cost < price * (self.misfit(larger) - 1):
+            added = larger.model.parameters[0] - fit.model.parameters[0]
+            doubt = added * self.bands.parameter_cost * (self.misfit(larger) - 1)
+            plain = PLAIN_GAIN * float(self.bands.weights.sum())
+            if not forced and fit.cost - larger.cost < min(doubt, plain):
                 break
             fit = larger
         return fit

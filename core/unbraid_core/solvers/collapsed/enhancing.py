@@ -7,20 +7,32 @@ from torch import Tensor
 
 from unbraid_core import enhancement
 from unbraid_core.solvers.collapsed.bands import Bands
+from unbraid_core.solvers.collapsed.kernels import Kernel
 from unbraid_core.solvers.collapsed.model import Model
 from unbraid_core.solvers.collapsed.objective import evaluate
 from unbraid_core.solvers.collapsed.scoring import Penalty
-from unbraid_core.spec import Enhancement
+from unbraid_core.spec import Enhancement, Spec
+
+# The full posterior's σ² is far larger than the paper's, so `true` must weigh it far less.
+TUNED = Enhancement(separation=1e-3, length=0.01, variance=1e-3)
 
 
-def enhancement_penalty(weights: Enhancement, bands: Bands) -> Penalty:
-    """Equation 16, where σ² is each source's posterior variance away from edges and gaps."""
+def enhancement_penalty(spec: Spec, bands: Bands) -> Penalty | None:
+    """Equation 16, where σ² is each source's posterior variance away from edges and gaps.
+
+    Peaks are left out: their length scale is a damping, which a penalty would falsify.
+    """
+    weights = TUNED if spec.enhancement is True else enhancement.weights(spec)
+    if weights is None:
+        return None
 
     def penalty(model: Model) -> Tensor:
         at = evaluate(model, bands)
         power, columns = at.densities[:, :, 0], model.mixing
         seen = torch.einsum("rai,rkab,rbi->rik", columns.conj(), at.inverse, columns).real
         variances = (power * (1 - power * seen)) @ bands.widths / math.pi
-        return enhancement.penalty(weights, model.priors[..., 0].exp(), variances, bands.samples)
+        broad = model.kernels[0] != Kernel.PHASED_OSCILLATOR
+        lengths = model.priors[:, broad, 0].exp()
+        return enhancement.penalty(weights, lengths, variances[:, broad], bands.samples)
 
     return penalty

@@ -12,6 +12,7 @@ GLIMPSE = 4096
 SPIKE, AROUND = 8.0, 16
 MOST_SPIKES = 200_000
 DRIFT_ORDER, DRIFT_RATIO = 3, 100.0
+ROUNDING = 1e-6
 
 
 def find_spikes(signals: Tensor) -> tuple[np.ndarray, np.ndarray]:
@@ -87,6 +88,7 @@ def without_drift(signals: Tensor) -> tuple[Tensor, list[int]]:
             for coefficient in np.polyfit(middles[seen], row[seen], DRIFT_ORDER):
                 trend.mul_(times).add_(coefficient)
             signals = signals if drifting else signals.clone()
-            signals[channel] -= trend
+            # Dithered, or what rounding leaves of a pure trend would pass for lines.
+            signals[channel] -= trend.add_(torch.randn_like(trend), alpha=ROUNDING)
             drifting.append(channel)
     return signals, drifting

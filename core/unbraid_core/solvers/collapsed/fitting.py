@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from unbraid_core import enhancement
 from unbraid_core.progress import Tick
 from unbraid_core.result import Loss, Notice
 from unbraid_core.solvers.collapsed import dependence
@@ -25,6 +24,9 @@ from unbraid_core.solvers.collapsed.sources import Group
 from unbraid_core.task import Task
 
 FEW_GAPS = 0.005  # a share of the time
+MOST_REDRAWS = 8
+# The fit looks this much past a band's edges, or a peak just outside would be placed inside.
+OVERLOOK = 0.06
 # The bands are a few thousand numbers, on which a GPU's launches cost more than they save.
 HOST = torch.device("cpu")
 BURSTS = Notice(
@@ -84,17 +86,18 @@ def fit_record(task: Task, record: Repaired, tick: Tick) -> Fitted:
         if quiet.modes > reading.modes:
             reading, notices = quiet, [BURSTS_LEFT_OUT]
     search, fit = reading.search, reading.fit
-    if record.missing is not None and fit.model.count and record.missing.float().mean() > FEW_GAPS:
+    for _ in range(_redraws(record) if fit.model.count else 0):
         # Bridges are too smooth, and break each mode's ringing. Draws from the model do neither.
+        assert record.missing is not None
         prior = prior_of(fit.best, fit.model.mixing[0, :0], fit.bands, band)
         whole = redrawn(record.signals, record.missing, prior, tick)
         periodogram = _periodogram(whole, band, reading.gains, reading.dispersion, 1.0)
         periodogram.worth = search.periodogram.worth
         search = replace(search, periodogram=periodogram)
-        fit = score(fit.best, resolving(periodogram, fit.model), 20, 0.1, tick=tick, caution=1e-3)
-    penalty = None
-    if (weights := enhancement.weights(spec)) and fit.model.count:
-        penalty = enhancement_penalty(weights, fit.bands)
+        bands, tolerance = resolving(periodogram, fit.model), 0.1 * fit.model.count
+        fit = score(fit.best, bands, 30, tolerance, tick=tick, caution=1e-3)
+    penalty = enhancement_penalty(spec, fit.bands) if fit.model.count else None
+    if penalty:
         fit = score(fit.best, fit.bands, 50, tick=tick, penalty=penalty)
     elif band is None and not bursts:
         fit = replace(fit, model=polish(fit, record.signals, tick))
@@ -114,6 +117,14 @@ def fit_record(task: Task, record: Repaired, tick: Tick) -> Fitted:
     return Fitted(search.periodogram, fit, search.sources(fit), pinned, loss, notices)
 
 
+def _redraws(record: Repaired) -> int:
+    """Each round of drawing and refitting leaves about the missing share of the last one's bias."""
+    if record.missing is None or record.missing.float().mean() <= FEW_GAPS:
+        return 0
+    share = float(record.signals.isnan().float().mean())
+    return min(math.ceil(math.log(0.15) / math.log(share)), MOST_REDRAWS)
+
+
 def _read(
     task: Task, record: Repaired, whole: Tensor, gains: Tensor | None, dispersion: float, tick: Tick
 ) -> _Reading:
@@ -124,6 +135,7 @@ def _read(
         _periodogram(whole, band_of(task), gains, dispersion, present),
         None if task.spec.sources == "auto" else task.spec.sources,
         task.spec.prior,
+        band_of(task) or (0, math.pi),
         math.tau * np.array(task.expected_frequencies) / task.sample_rate,
         tick,
     )
@@ -142,4 +154,7 @@ def _periodogram(
         present *= float(gains.square().mean())
         quiet = whole * gains
         whole = quiet.mul_(whole.norm() / quiet.norm() * math.sqrt(present))
+    if band is not None:
+        low, high = (min(OVERLOOK * edge, (band[1] - band[0]) / 4) for edge in band)
+        band = band[0] - low, band[1] + high
     return Periodogram(whole, band, present, dispersion, HOST)

@@ -39,7 +39,7 @@ def kinds_of(
     overtones = multiples(periodogram, centres, rates, HIGHEST_OVERTONE) & parents
     # A weak line's width is poorly known, but its shape and place give it away.
     comb = multiples(periodogram, centres, rates) & (np.array(kinds) == "harmonic")
-    overtones |= comb & (model.similarity() > 0.8) & (rates < 4 * LEAST_DAMPING * centres)[:, None]
+    overtones |= comb & (model.similarity() > 0.8) & (rates < 6 * LEAST_DAMPING * centres)[:, None]
     overtones &= strengths[:, None] < OVERTONE * strengths
     return [
         "harmonic" if both else kind
@@ -56,7 +56,7 @@ def multiples(
     return (
         (orders >= 2)
         & (orders <= highest)
-        & (miss < np.minimum(rates, 0.003 * centres) + periodogram.resolution / 3)
+        & (miss < np.minimum(rates, 0.003 * centres) + periodogram.resolution / 2)
     )
 
 

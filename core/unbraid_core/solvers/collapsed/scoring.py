@@ -82,7 +82,7 @@ def score(
     model = replace(model, priors=model.priors.clamp(*limits))
     at, loss = assess(model)
     prices = loss.new_tensor(model.parameters * bands.parameter_cost)
-    damping, converged = torch.full_like(loss, caution), False
+    damping, converged = torch.full_like(loss, caution), not steps
     # A complex model's Fisher matrix is float32, and singular in each column's overall phase.
     slope, least = None, 1e-5 if model.mixing.is_complex() else 1e-9
     for step in range(steps):

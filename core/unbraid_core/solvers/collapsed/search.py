@@ -30,11 +30,12 @@ MOST_PEAKS_IN_WHITE = 40
 
 @dataclass(frozen=True)
 class Search:
-    """`count` is how many sources were asked for, or None to count them."""
+    """`count` is how many sources were asked for, or None to count them; `band` is where."""
 
     periodogram: Periodogram
     count: int | None
     prior: str
+    band: tuple[float, float]
     expected: np.ndarray
     tick: Tick
 
@@ -60,8 +61,12 @@ class Search:
         return best if best.model.count >= self.count else self._alone
 
     def sources(self, fit: Fit, fewest: int | None = None) -> list[Group]:
-        fewest = self.count if fewest is None else fewest
-        return gather(self.periodogram, fit.best, fit.bands, self.expected, self.count, fewest or 0)
+        fewest = (self.count or 0) if fewest is None else fewest
+        groups = gather(self.periodogram, fit.best, fit.bands, self.expected, self.count, fewest)
+        centres, (low, high) = fit.model.poles()[0], self.band
+        beyond = fit.model.oscillates[0] & ((centres < low) | (centres > high))
+        groups.sort(key=lambda group: bool(beyond[group.lead]))
+        return groups[: max(fewest, sum(not beyond[group.lead] for group in groups))]
 
     @property
     def _most_broad(self) -> int:

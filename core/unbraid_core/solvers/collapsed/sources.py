@@ -16,9 +16,10 @@ from unbraid_core.solvers.collapsed.objective import Evaluation, evaluate
 
 # How much further columns may stray, where that brings the count nearer to what was asked.
 LENIENT = 8
-# Unless it is a mode, what has under this share of the variance and under this many times the
-# evidence that it needs is counted as noise.
+# Unless it is a mode, what has under this share of the variance is counted as noise, if it is
+# broadband or has under this many times the evidence that it needs.
 FAINT, WEAK = 1e-3, 8
+STRAY = 0.2  # the most that a stray line has of its source's variance
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,7 @@ def gather(
     groups = _join(distances, strengths)
     if wanted is not None and len(groups) > wanted:
         groups = _join(distances / LENIENT, strengths)
+    groups = _with_strays(periodogram, model, kinds, strengths, groups)
     while len(groups) < fewest:
         largest = max(
             groups, key=lambda members: strengths[members[1:]].sum() + len(members) / 1e30
@@ -74,7 +76,7 @@ def gather(
             for group in found
             if group.kind == "mode"
             or shares[group.members].sum() > FAINT
-            or group.evidence > WEAK * needed[group.lead]
+            or (group.kind != "broadband" and group.evidence > WEAK * needed[group.lead])
         ]
     aside = model.background is not None
     return sorted(found, key=lambda group: (aside and group.kind == "broadband", -group.evidence))
@@ -128,3 +130,32 @@ def _join(distances: np.ndarray, strengths: np.ndarray) -> list[list[int]]:
         else:
             groups.append([index])
     return groups
+
+
+def _with_strays(
+    periodogram: Periodogram,
+    model: Model,
+    kinds: list[Kind],
+    strengths: np.ndarray,
+    groups: list[list[int]],
+) -> list[list[int]]:
+    """Lines of two sources that fall together blur each other's columns. So a source with several
+    lines on one column takes in any weak one at the place of its own overtones or sidebands."""
+    centres, rates = model.poles()
+    unresolved = model.oscillates[0] & (rates < 2 * periodogram.resolution)
+    lines = unresolved | (np.array(kinds) == "harmonic")
+    hosts = [members for members in groups if members[1:] and kinds[members[0]] == "harmonic"]
+    kept = []
+    for members in groups:
+        index, homes = members[0], []
+        for host in hosts if len(members) == 1 and lines[index] else []:
+            lead = centres[host[0]]
+            places = np.append(lead * np.arange(2, 10), 2 * lead - centres[host[1:]])
+            near = np.abs(places - centres[index]).min() < 2 * periodogram.resolution
+            if near and strengths[index] < STRAY * strengths[host].sum():
+                homes.append(host)
+        if homes:
+            max(homes, key=lambda host: model.similarity()[index, host[0]]).append(index)
+        else:
+            kept.append(members)
+    return kept
