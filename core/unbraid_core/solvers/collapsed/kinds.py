@@ -5,20 +5,26 @@ import torch
 
 from unbraid_core.result import Kind
 from unbraid_core.solvers.collapsed.bands import Periodogram
+from unbraid_core.solvers.collapsed.evidence import Standing
 from unbraid_core.solvers.collapsed.kernels import Kernel
 from unbraid_core.solvers.collapsed.objective import Evaluation
 from unbraid_core.solvers.collapsed.scoring import WIDEST_MODE
 
 # No structure is this lightly damped.
 LEAST_DAMPING = 5e-4
+# A peak this heavily damped may be a filter's pass band, so it must have a resonance's shape.
+HEAVY, MISSHAPEN = 0.06, 2.5
 # An overtone of a mode that is not quite linear is at most this share of it.
 OVERTONE, HIGHEST_OVERTONE = 0.01, 6
 
 
 def kinds_of(
-    periodogram: Periodogram, at: Evaluation, strengths: np.ndarray, prominence: np.ndarray
+    periodogram: Periodogram,
+    at: Evaluation,
+    strengths: np.ndarray,
+    support: Standing,
+    evident: np.ndarray,
 ) -> list[Kind]:
-    """`prominence` is zero for a component without enough evidence."""
     model = at.model
     centres, rates = model.poles()
     kinds: list[Kind] = []
@@ -31,8 +37,10 @@ def kinds_of(
             kinds.append("harmonic")
         else:
             # The wider a peak, the more like a bend in the background, and the more it must show.
-            prominent = prominence[index] > 1 + 20 * rates[index] / centres[index]
-            kinds.append("mode" if prominent else "broadband")
+            damping = rates[index] / centres[index]
+            prominent = evident[index] and support.prominence[index] > 1 + 20 * damping
+            shaped = damping < HEAVY or support.dispersion[index] < MISSHAPEN
+            kinds.append("mode" if prominent and shaped else "broadband")
     narrow = np.isin(kinds, ("mode", "harmonic"))
     # Only a machine, or a structure that is shaken hard, has overtones.
     parents = narrow if periodogram.dispersion > 1 else np.array(kinds) == "harmonic"

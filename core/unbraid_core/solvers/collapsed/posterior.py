@@ -113,7 +113,7 @@ def posterior(
     """Means, variances, and whether every solve converged. `missing` flags times with a NaN."""
     frames = prior.frames(signals.shape[1], longest_run(missing))
     circulant, response, interior = prior.on_frame(signals, frames.size)
-    means = frames.convolve(response, signals)
+    means = frames.convolve(response, signals if missing is None else signals.nan_to_num())
     variances = interior.float()[:, None].expand_as(means).clone()
     holed = list(frames.with_gaps(missing, signals.device))
     probes = max(FEWEST_PROBES, PROBE_WORK // (len(holed) * frames.size * sum(response.shape[1:])))
