@@ -10,6 +10,7 @@ from unbraid_core.limits import FEWEST_SAMPLES
 class MethodInfo(BaseModel):
     name: str
     summary: str
+    choose_when: str
     assumes: str
     recovers: str
     fails: str
@@ -40,6 +41,7 @@ _METHODS = (
     MethodInfo(
         name="half-avae",
         summary="Gaussian-process priors, a posterior with no encoder, and an adversary.",
+        choose_when="You are unsure, want modes, or have gaps or more sources than channels.",
         assumes="Independent sources that differ in their spectra, or are not Gaussian.",
         recovers="The sources, up to order and sign, with variances; modes with their damping.",
         fails="Gaussian sources with the same spectrum stay mixed.",
@@ -58,6 +60,7 @@ _METHODS = (
     MethodInfo(
         name="half-vae",
         summary="half-avae without its adversary.",
+        choose_when="You want the priors of half-avae alone, to see what its adversary adds.",
         assumes="Sources that differ in their spectra or, with gaussian-mixture, are not Gaussian.",
         recovers="The sources, up to order and sign, with variances.",
         fails="With a kernel prior, sources with the same spectrum stay mixed.",
@@ -69,6 +72,7 @@ _METHODS = (
     MethodInfo(
         name="gp-avae",
         summary="The priors and adversary of half-avae, with the posterior from an encoder.",
+        choose_when="You want an encoder to compare half-avae with.",
         assumes="Independent sources that differ in their spectra, one channel for each.",
         recovers="The sources, up to order and sign, with one variance each.",
         fails="With more sources than channels there is no inverse for the encoder to learn.",
@@ -79,6 +83,7 @@ _METHODS = (
     MethodInfo(
         name="fastica",
         summary="Linear ICA by a fixed-point iteration.",
+        choose_when="The mixing is linear, and the sources are peaked or flat. Any order will do.",
         assumes="A linear mixing of independent sources, at most one of them Gaussian.",
         recovers=_LINEAR,
         fails="Gaussian sources stay mixed.",
@@ -86,6 +91,7 @@ _METHODS = (
     MethodInfo(
         name="sobi",
         summary="Linear separation from lagged covariances.",
+        choose_when="The mixing is linear, and the sources may be Gaussian but differ in colour.",
         assumes="A linear mixing of sources that differ in their spectra, in time order.",
         recovers=_LINEAR,
         fails="Sources with the same spectrum stay mixed.",
@@ -93,6 +99,7 @@ _METHODS = (
     MethodInfo(
         name="nonstationary",
         summary="Linear separation from the covariances of segments.",
+        choose_when="The mixing is linear, and the sources grow loud and quiet in turn.",
         assumes="A linear mixing of sources whose variances change with a label.",
         recovers=_LINEAR,
         fails=_STEADY,
@@ -102,6 +109,7 @@ _METHODS = (
     _network(
         name="likelihood",
         summary="Maximum likelihood through an invertible network.",
+        choose_when="The mixing is nonlinear. Try it first, with labels or without.",
         assumes=f"{_SCALES} Without labels, sources that follow their past will also do.",
         recovers=_SIGNED,
         fails=_STEADY,
@@ -110,6 +118,7 @@ _METHODS = (
     _network(
         name="tcl",
         summary="Time-contrastive learning: tell each sample's segment.",
+        choose_when="You have segment labels, and want a classifier's objective.",
         assumes=_SCALES,
         recovers=_SIGNED,
         fails=_STEADY,
@@ -118,6 +127,7 @@ _METHODS = (
     _network(
         name="pcl",
         summary="Permutation-contrastive learning: tell true pairs of times from false.",
+        choose_when="You have time order and no labels, and the sources may be waves.",
         assumes=_SPARSE,
         recovers=_SIGNED,
         fails=_GAUSSIAN,
@@ -125,6 +135,7 @@ _METHODS = (
     _network(
         name="gcl",
         summary="Generalised contrastive learning: tell a sample's own label from another.",
+        choose_when="You have labels, and want a two-class objective.",
         assumes=_SCALES,
         recovers=_SIGNED,
         fails=_STEADY,
@@ -133,6 +144,7 @@ _METHODS = (
     _network(
         name="iia",
         summary="Independent innovation analysis of a nonlinear autoregression.",
+        choose_when="The system feeds back on itself, and you want the shocks that drive it.",
         assumes="Each time follows from the last and from innovations whose scales change.",
         recovers="The innovations with their waveforms, up to order and sign.",
         fails="Innovations of steady scale, or a memory of more than one sample, stay mixed.",
@@ -141,6 +153,7 @@ _METHODS = (
     _network(
         name="ice-beem",
         summary="A conditional energy model, fitted by contrast with a flow's draws.",
+        choose_when="You have labels, and want an energy model's objective.",
         assumes=_SCALES,
         recovers=_SIGNED,
         fails=_STEADY,
@@ -149,6 +162,7 @@ _METHODS = (
     _network(
         name="ivae",
         summary="The identifiable VAE: a prior for each label.",
+        choose_when="You have labels, and want variances.",
         assumes=f"{_SCALES} Little noise.",
         recovers=f"{_SIGNED} With variances.",
         fails=_STEADY,
@@ -158,6 +172,7 @@ _METHODS = (
     _network(
         name="slow-vae",
         summary="A VAE of consecutive pairs, whose steps are sparse.",
+        choose_when="You have time order and no labels, and want variances.",
         assumes=f"{_SPARSE} Little noise.",
         recovers=f"{_SIGNED} With variances.",
         fails=_GAUSSIAN,
@@ -166,6 +181,7 @@ _METHODS = (
     _network(
         name="hm-nica",
         summary="Maximum likelihood with a hidden Markov chain in place of labels.",
+        choose_when="The sources pass through lasting states, and nobody noted when.",
         assumes="An invertible mixing of Gaussian sources, whose means and scales a chain sets.",
         recovers=_SIGNED,
         fails="States that are too brief, too few or too alike leave the sources mixed.",
@@ -173,6 +189,7 @@ _METHODS = (
     _network(
         name="snica",
         summary="Structured nonlinear ICA: switching linear dynamics, seen through noise.",
+        choose_when="The mixing is nonlinear and noisy, with several channels for each source.",
         assumes="Sources that each switch between two dynamics, in more channels than sources.",
         recovers="Each source, up to order, sign and a mild monotone bend, with variances.",
         fails="Sources that never switch and share a spectrum stay mixed.",
@@ -181,6 +198,7 @@ _METHODS = (
     _channelwise(
         name="post-nonlinear",
         summary="Maximum likelihood for a linear mixing seen through distorting sensors.",
+        choose_when="The mixing is linear, but the sensors saturate or distort.",
         assumes=_BENT,
         recovers=_SIGNED,
         fails="Gaussian sources, or a distortion before the mixing, stay mixed.",
@@ -188,6 +206,7 @@ _METHODS = (
     _channelwise(
         name="adversarial",
         summary="Independence, as judged by a critic, with the encoder of post-nonlinear.",
+        choose_when="As for post-nonlinear, if you would assume no density for the sources.",
         assumes=_BENT,
         recovers=_SIGNED,
         fails="Gaussian sources stay mixed, and so does any dependence that the critic misses.",
@@ -195,6 +214,7 @@ _METHODS = (
     MethodInfo(
         name="pca",
         summary="Principal components. A control: not identifiable.",
+        choose_when="You want to show that decorrelating is not separating.",
         assumes="Nothing.",
         recovers="Uncorrelated mixtures of the sources.",
         fails="Always leaves a rotation undetermined.",
@@ -203,6 +223,7 @@ _METHODS = (
     _network(
         name="vae",
         summary="The plain variational autoencoder. A control: not identifiable.",
+        choose_when="You want to show that rebuilding the channels is not separating.",
         assumes="Nothing.",
         recovers="A code from which the channels can be rebuilt, with variances.",
         fails="Any rotation of the code fits as well.",
@@ -212,6 +233,7 @@ _METHODS = (
     _channelwise(
         name="darmois",
         summary="Conditional distribution functions. A control: not identifiable.",
+        choose_when="You want to show that independence alone is not separating.",
         assumes="Nothing.",
         recovers="Independent, uniform outputs that are not the sources.",
         fails="One output is always a function of the first channel alone.",
