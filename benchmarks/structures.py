@@ -23,10 +23,7 @@ class Case:
     frequencies: np.ndarray
     damping_ratios: np.ndarray
     visible: np.ndarray
-
-    @property
-    def band(self) -> tuple[float, float]:
-        return 0.0, 0.4 * self.sample_rate
+    band: tuple[float, float]  # where the list of modes is complete
 
 
 def structure(seed: int, sensors: int | None = None, minutes: float | None = None) -> Case:
@@ -70,7 +67,8 @@ def structure(seed: int, sensors: int | None = None, minutes: float | None = Non
     share = (at_peak / (power + noise)[:, peaks]).max(0)
     cycles = frequencies * 60 * minutes
     name = f"{kind}, {sensors} sensors, {minutes:g} min, {100 * damping.mean():.1f}% damping"
-    return Case(name, signals, rate, frequencies, damping, (share > 0.85) & (cycles > 100))
+    visible = (share > 0.85) & (cycles > 100)
+    return Case(name, signals, rate, frequencies, damping, visible, (0.0, 0.4 * rate))
 
 
 def _modes(

@@ -13,7 +13,7 @@ from unbraid_core.solvers.collapsed.scoring import WIDEST_MODE
 # No structure is this lightly damped.
 LEAST_DAMPING = 5e-4
 # A peak this heavily damped may be a filter's pass band, so it must have a resonance's shape.
-HEAVY, MISSHAPEN = 0.06, 2.5
+HEAVY, MISSHAPEN = 0.06, 8.0
 # An overtone of a mode that is not quite linear is at most this share of it.
 OVERTONE, HIGHEST_OVERTONE = 0.01, 6
 

@@ -1,0 +1,43 @@
+"""Every feature through every interface, beside a peer or a baseline, and at ten times the size.
+
+    python -m benchmarks.speed [fits] [interfaces] [files] [--only TEXT] [--device cuda:0] [--alone]
+
+`fits` needs only `core`, so it is the one to run on a GPU.
+"""
+
+import argparse
+import time
+
+from benchmarks.speed import fits
+
+SECTIONS = ("fits", "interfaces", "files")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sections", nargs="*", default=SECTIONS, metavar="|".join(SECTIONS))
+    parser.add_argument("--only", default="", help="fits whose name holds this text")
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--alone", action="store_true", help="without the peers")
+    options = parser.parse_args()
+    if unknown := set(options.sections) - set(SECTIONS):
+        parser.error(f"there is no section {unknown.pop()}")
+    if "fits" in options.sections:
+        fits.run(options.only, options.device, options.alone)
+    if "interfaces" in options.sections:
+        from benchmarks.speed import interfaces
+
+        interfaces.run()
+    if "files" in options.sections:
+        from benchmarks import files
+
+        print("\n## Files: megabytes, the bare library's seconds, ours, and their ratio\n")
+        for name in files.WRITERS:
+            for samples in (
+                (2000, 20_000) if name.endswith((".xlsx", ".uff")) else (20_000, 200_000)
+            ):
+                files.time_reading(name, samples, time.perf_counter)
+
+
+if __name__ == "__main__":
+    main()

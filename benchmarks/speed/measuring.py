@@ -1,0 +1,51 @@
+"""Time and peak memory of one action."""
+
+import contextlib
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+
+# An action that takes longer than this many seconds is not repeated.
+LONG = 3.0
+
+
+def seconds(action: Callable[[], object], runs: int = 3) -> float:
+    """The best of a few runs."""
+    times: list[float] = []
+    while len(times) < runs and min(times, default=0) < LONG:
+        began = time.perf_counter()
+        action()
+        times.append(time.perf_counter() - began)
+    return min(times)
+
+
+def seconds_and_megabytes(action: Callable[[], object]) -> tuple[float, float]:
+    """The memory is the most that this process and its children hold, above where they began."""
+    family = [psutil.Process(), *psutil.Process().children(recursive=True)]
+
+    def held() -> int:
+        total = 0
+        for process in family:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                total += process.memory_info().rss
+        return total
+
+    before = peak = held()
+    with ThreadPoolExecutor(1) as pool:
+        timing = pool.submit(seconds, action)
+        while not timing.done():
+            peak = max(peak, held())
+            with contextlib.suppress(TimeoutError):
+                timing.exception(0.02)
+    return timing.result(), (peak - before) / 1e6
+
+
+def print_header(title: str, *columns: str) -> None:
+    print(f"\n## {title}\n\n| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
+
+
+def print_row(*cells: object) -> None:
+    texts = (f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells)
+    print(f"| {' | '.join(texts)} |", flush=True)
