@@ -11,11 +11,15 @@ from unbraid_core.solvers.stochastic.algebra import times
 
 HIDDEN = 16
 QUIETEST = 1e-5
+RIDGE = 0.01
 
 
 @dataclass(frozen=True)
 class Windows:
-    """Stretches of a record, (channels, windows, samples). A missing value is 0 in both."""
+    """Stretches of a record, (channels, windows, samples). A missing value is 0 in both.
+
+    Between 0 and 1, `present` is the weight of a value in the likelihood.
+    """
 
     signals: Tensor
     present: Tensor
@@ -88,6 +92,32 @@ class Decoder(nn.Module):
             return [self.offsets, self.loadings]
         first, last = self.network.weights
         return [self.offsets, self.loadings, last, self.network.biases[0], first]
+
+    @property
+    def feature_count(self) -> int:
+        sources = len(self.turn)
+        return 1 + sources + (0 if self.network is None else _width(sources))
+
+    def features(self, sources: Tensor) -> Tensor:
+        """What the channels are linear in: a constant, the sources and any hidden units."""
+        parts = [torch.ones_like(sources[:1]), sources]
+        if self.network is not None:
+            first, bias = self.network.weights[0][0] @ self.turn, self.network.biases[0][0]
+            parts.append((torch.tensordot(first, sources, 1) + bias[..., None]).tanh())
+        return torch.cat(parts)
+
+    @torch.no_grad()
+    def regress(self, signals: Tensor, sources: Tensor) -> None:
+        """Fit all but an MLP's first layer to these sources by least squares."""
+        offsets, loadings, last, *_ = self.weights
+        features, linear = self.features(sources).flatten(1), 1 + len(sources)
+        ridge = torch.full_like(features[:, 0], RIDGE * features.shape[1])
+        ridge[:linear] *= 1e-3
+        gram = features @ features.T + ridge.diag()
+        solved = torch.linalg.solve(gram, features @ signals.flatten(1).T).T
+        offsets.copy_(solved[:, 0])
+        loadings.copy_(solved[:, 1:linear])
+        last.copy_(solved[:, linear:])
 
     def derivatives(self, sources: Tensor) -> Tensor:
         """Of an MLP decoder's channels by its `weights`: (samples, channels, weights)."""

@@ -5,7 +5,7 @@ So each step first takes the posterior to its optimum by Newton's method, and Ad
 slope of the loss along the floor of that valley.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 import torch
@@ -20,6 +20,7 @@ from unbraid_core.solvers.stochastic.gaussian import Gaussian
 from unbraid_core.solvers.stochastic.model import Model
 from unbraid_core.solvers.stochastic.natural import NaturalSteps
 from unbraid_core.solvers.stochastic.posteriors import newton_steps
+from unbraid_core.solvers.stochastic.trust import trust
 
 # A network's linearisation holds for moves of about this size.
 LONGEST_MOVE = 0.5
@@ -52,11 +53,18 @@ class Posterior:
     """The state of Ω over some windows, changed in place from one step to the next."""
 
     def __init__(self, model: Model, data: Windows, means: Tensor) -> None:
-        self.model, self.data, self.means = model, data, means.contiguous().clone()
+        self.model, self.recorded, self.means = model, data, means.contiguous().clone()
+        self.data = replace(data, present=data.present.clone())
         self.variances, self.move = torch.zeros_like(self.means), torch.zeros_like(self.means)
 
     def prior(self) -> Gaussian:
         return self.model.prior(self.means, self.variances)
+
+    def reweigh(self) -> None:
+        """Move the samples' weights halfway to the trust that they now deserve."""
+        if self.model.weighs_samples:
+            deserved = trust(self.model.decoder, self.means, self.recorded)
+            self.data.present.lerp_(self.recorded.present * deserved, 0.5)
 
     @torch.no_grad()
     def linearise(self, prior: Gaussian) -> tuple[Tensor, Tensor]:
@@ -86,6 +94,7 @@ class Posterior:
     @torch.no_grad()
     def follow(self, prior: Gaussian, rounds: int) -> Operator:
         """Take the means after the parameters. Returns nearly the posterior's covariance."""
+        self.reweigh()
         information, slope = self.linearise(prior)
         covariance = prior.preconditioner(information)
         steps = newton_steps(information, prior, covariance, slope, self.move)

@@ -30,6 +30,13 @@ class Gaussian(Protocol):
         K is the prior's covariance and H the `information`. `extra` is a further precision.
         """
 
+    def firmness(self, features: Tensor, means: Tensor, noise: Tensor) -> Tensor:
+        """The Fisher information about how much of each feature has leaked into each source.
+
+        `features` is (features, windows, samples), and the result (sources, features, features).
+        `noise` is the variance that the data alone leave each source, (sources, 1, 1).
+        """
+
 
 def resistance(moves: Tensor, variances: Tensor, information: Tensor, extra: float) -> Tensor:
     """`Gaussian.resistance` in a basis in which the prior has these `variances` and no more."""

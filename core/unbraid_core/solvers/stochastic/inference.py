@@ -15,6 +15,7 @@ from unbraid_core.solvers.stochastic.gaussian import Gaussian
 from unbraid_core.solvers.stochastic.kernels import KernelPrior, Stationary
 from unbraid_core.solvers.stochastic.model import Model
 from unbraid_core.solvers.stochastic.posteriors import newton_steps
+from unbraid_core.solvers.stochastic.uncertainty import variances_from
 
 NEWTON_STEPS = 60
 MOST_ROUNDS = 400
@@ -79,6 +80,8 @@ def _infer_piece(model: Model, signals: Tensor, progress: Progress) -> Inferred:
     variances = bound.spread.variances.expand_as(means)
     if isinstance(prior, Stationary) and not model.shared_variance:
         variances = _drawn_variances(posterior, prior, stage(progress, 0.5, 1))
+    if not model.shared_variance:
+        variances = variances + variances_from(model, posterior.means)
     progress(1.0)
     elbo = -float(bound.loss)
     return Inferred(posterior.means[:, 0, :samples], variances[:, 0, :samples], elbo, converged)
@@ -101,6 +104,8 @@ def _settle(posterior: Posterior, progress: Progress) -> bool:
     model = posterior.model
     posterior.variances.fill_(model.decoder.network is None)
     for step in range(NEWTON_STEPS):
+        if step:
+            posterior.reweigh()
         prior = posterior.prior()
         information, slope = posterior.linearise(prior)
         report = stage(progress, step / NEWTON_STEPS, (step + 1) / NEWTON_STEPS)

@@ -148,17 +148,25 @@ class Stationary:
 
     @torch.no_grad()
     def resistance(self, moves: Tensor, information: Tensor, extra: float) -> Tensor:
-        # Without a taper, the jump from a window's end to its start would cost most of all.
-        places = torch.linspace(0, math.pi, self.samples, device=moves.device)
-        taper = (4 * places.sin()).clamp(max=1)[:, None]
-        waves = rfft(moves * taper, self.size // 2, 2, "ortho")
+        waves = rfft(moves * self._taper()[:, None], self.size // 2, 2, "ortho")
         parts, typical = torch.cat([waves.real, waves.imag], 1), information.mean((2, 3), True)
         return 2 * resistance(parts, self.spectrum[..., ::2], typical, extra)
+
+    def firmness(self, features: Tensor, means: Tensor, noise: Tensor) -> Tensor:
+        waves = rfft(features * self._taper(), self.size // 2, 2, "ortho")
+        parts = torch.cat([waves.real, waves.imag], 1).double()
+        weighed = (parts / power for power in self.spectrum[..., ::2] + noise)
+        return 2 * torch.stack([part.flatten(1) @ parts.flatten(1).T for part in weighed])
 
     def draw(self, like: Tensor) -> Tensor:
         """A draw from the prior."""
         white = like.new_empty(*like.shape[:-1], self.size).normal_()
         return irfft(rfft(white) * self.spectrum.sqrt())[..., : self.samples]
+
+    def _taper(self) -> Tensor:
+        """Without it, the jump from a window's end to its start would cost most of all."""
+        places = torch.linspace(0, math.pi, self.samples, device=self.spectrum.device)
+        return (4 * places.sin()).clamp(max=1)
 
 
 def _grids(samples: int, size: int, device: torch.device) -> tuple[Tensor, Tensor, Tensor, Tensor]:

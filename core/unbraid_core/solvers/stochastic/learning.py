@@ -12,6 +12,7 @@ from unbraid_core.solvers.stochastic.decoder import Windows, weight_count
 from unbraid_core.solvers.stochastic.fitting import Posterior, Recipe, fit
 from unbraid_core.solvers.stochastic.kernels import KERNELS
 from unbraid_core.solvers.stochastic.model import Model
+from unbraid_core.solvers.stochastic.uncertainty import likely_warps
 from unbraid_core.spec import Spec
 from unbraid_core.task import Task
 
@@ -35,7 +36,10 @@ def learn(task: Task) -> Posterior:
         model = Model(spec, channels, sources, data.samples).to(signals.device)
         start.begin(model, spec, signals, guess)
         rivals.append(Posterior(model, data, guess.means))
-    return _train(rivals, spec, recipe, stage(task.progress, 0.1, 0.8))
+    best = _train(rivals, spec, recipe, stage(task.progress, 0.1, 0.8))
+    if not spec.shared_variance:
+        best.model.warps.copy_(likely_warps(best))
+    return best
 
 
 def _fit_two_networks(task: Task, sources: int) -> Posterior:

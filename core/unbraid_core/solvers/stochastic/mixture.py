@@ -67,3 +67,12 @@ class Pointwise:
     @torch.no_grad()
     def resistance(self, moves: Tensor, information: Tensor, extra: float) -> Tensor:
         return resistance(moves, 1 / self.precisions, information, extra)
+
+    def firmness(self, features: Tensor, means: Tensor, noise: Tensor) -> Tensor:
+        # The mean square of each source's score: 1 for a Gaussian, and more for anything else.
+        sharpness = self.pull(means - self.centre).square().mean((1, 2))
+        # A leak can be paid for by one in the other direction, so two Gaussians turn freely.
+        softness = 1 / sharpness.clamp(min=1)
+        others = (softness.sum() - softness) / max(len(means) - 1, 1)
+        flat = features.flatten(1).double()
+        return (sharpness - others).clamp(min=0)[:, None, None] * (flat @ flat.T)

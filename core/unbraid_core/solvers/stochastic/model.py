@@ -43,10 +43,13 @@ class Model(nn.Module):
 
     anchors: Tensor  # some of the fitted means, for inference with an MLP decoder to start from
     fitted_window: Tensor
+    warps: Tensor  # the decoder's likely errors, from `likely_warps`
 
     def __init__(self, spec: Spec, channels: int, sources: int, window: int) -> None:
         super().__init__()
         self.shared_variance = spec.shared_variance
+        # Only a kernel prior can carry the means through a stretch that is not trusted.
+        self.weighs_samples = spec.decoder == "mlp" and spec.prior != "gaussian-mixture"
         self.weight = adversary_weight(spec)
         self.enhancement = enhancement.weights(spec)
         self.prior: KernelPrior | MixturePrior = (
@@ -61,6 +64,8 @@ class Model(nn.Module):
             "anchors", torch.zeros(sources, ANCHORS if spec.decoder == "mlp" else 0)
         )
         self.register_buffer("fitted_window", torch.tensor(window))
+        features = 0 if spec.shared_variance else self.decoder.feature_count
+        self.register_buffer("warps", torch.zeros(sources, features, features))
 
     @property
     def window(self) -> int:

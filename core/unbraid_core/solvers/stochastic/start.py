@@ -17,6 +17,7 @@ from unbraid_core.solvers.stochastic.kernels import (
     spectrum_of,
 )
 from unbraid_core.solvers.stochastic.model import Model
+from unbraid_core.solvers.stochastic.slowness import slow_sources
 from unbraid_core.spec import Spec
 from unbraid_core.task import Separation, Task
 
@@ -39,6 +40,11 @@ class Guess:
         means = torch.tensordot(torch.linalg.solve(mixing.T @ mixing + ridge, mixing.T), signals, 1)
         sizes = means.std((1, 2)).clamp(min=1e-3)
         return cls(mixing * sizes, means / sizes[:, None, None])
+
+    @classmethod
+    def behind(cls, means: Tensor, signals: Tensor) -> "Guess":
+        """With the mixing that suits these uncorrelated means of unit variance."""
+        return cls(signals.flatten(1) @ means.flatten(1).T / means[0].numel(), means)
 
 
 def filled(data: Windows) -> Tensor:
@@ -72,6 +78,8 @@ def count(task: Task, data: Windows) -> int:
 def guesses(task: Task, signals: Tensor, sources: int) -> list[Guess]:
     """Starts worth trying. More sources than channels leave more local optima, so they get two."""
     temporal = task.spec.prior != "gaussian-mixture"
+    if sources <= len(signals) and temporal and task.spec.decoder == "mlp":
+        return [Guess.behind(slow_sources(signals, sources), signals)]
     if sources <= len(signals) or not temporal:
         return [Guess.of(_whitened(signals, sources, temporal), signals)]
     found = _by_default_model(task, signals, sources)
@@ -94,8 +102,7 @@ def _by_bands(signals: Tensor, sources: int) -> Guess:
         part += 1e-3 * torch.randn(part.shape).to(part)
         row = torch.tensordot(_axes(part)[1][:, 0], part, 1)
         rows.append(row / row.std())
-    means = torch.stack(rows)
-    return Guess(signals.flatten(1) @ means.flatten(1).T / means[0].numel(), means)
+    return Guess.behind(torch.stack(rows), signals)
 
 
 def _whitened(signals: Tensor, sources: int, temporal: bool) -> Tensor:
@@ -115,13 +122,16 @@ def _whitened(signals: Tensor, sources: int, temporal: bool) -> Tensor:
 @torch.no_grad()
 def begin(model: Model, spec: Spec, signals: Tensor, guess: Guess) -> None:
     """Set the decoder, the noise and the kernels to suit a guess."""
-    mixing, means = guess.mixing, guess.means
-    model.decoder.loadings.copy_(mixing)
-    unexplained = (signals - torch.tensordot(mixing, means, 1)).square().mean((1, 2))
+    decoder, means = model.decoder, guess.means
+    decoder.loadings.copy_(guess.mixing)
+    if model.weighs_samples:
+        decoder.regress(signals, means)
+    unexplained = (signals - decoder(means)[0]).square().mean((1, 2))
     # Too much noise at first keeps the priors soft while the mixing is still wrong.
-    model.decoder.log_noise.copy_((unexplained + FIRST_NOISE).log())
+    decoder.log_noise.copy_((unexplained + FIRST_NOISE).log())
     # Any mixture of sources looks like a Matérn process, which would then not pull them apart.
-    sharp = tuple(kernel for kernel in KERNELS if kernel != "matern")
+    # An oscillator's broad skirts would likewise excuse the bends that an MLP has yet to undo.
+    sharp = KERNELS[:1] if spec.decoder == "mlp" else ("squared-exponential", "oscillator")
     choose_kernels(model, sharp if spec.prior == "auto" else (spec.prior,), means)
 
 
