@@ -15,6 +15,7 @@ from unbraid_core.solvers.collapsed.objective import evaluate
 from unbraid_core.solvers.collapsed.scoring import Fit, score
 
 STARTS = 12
+FEW = 4  # while there are no more sources, each new one reopens the choice of all kernels
 # Beyond this many Fisher entries in a batch, fewer candidates are tried at once.
 BATCH_ENTRIES = 400_000
 # Candidates this close to the best, in nats, stay in the running for the exact likelihood.
@@ -49,6 +50,7 @@ class BroadSearch:
         return self.pruned(self.grow(fit, most, afresh=True), 0)
 
     def grow(self, fit: Fit, most: int, afresh: bool = False, forced: bool = False) -> Fit:
+        first = fit.model.count
         while fit.model.count < most:
             starts = [self.extended(fit.best)]
             if afresh and fit.model.count:
@@ -57,7 +59,7 @@ class BroadSearch:
             if not forced and larger.cost > fit.cost:
                 break
             if self.misfit(larger) > 1:
-                larger = self.rekernel(larger)
+                larger = self.rekernel(larger, 0 if larger.model.count <= FEW else fit.model.count)
             # Where no model fits, every new source finds something: ask more of it.
             added = larger.model.parameters[0] - fit.model.parameters[0]
             doubt = added * self.bands.parameter_cost * (self.misfit(larger) - 1)
@@ -65,7 +67,11 @@ class BroadSearch:
             if not forced and fit.cost - larger.cost < min(doubt, plain):
                 break
             fit = larger
-        return fit
+        return (
+            self.rekernel(fit)
+            if fit.model.count > max(first, FEW) and self.misfit(fit) > 1
+            else fit
+        )
 
     def pruned(self, fit: Fit, first: int) -> Fit:
         """Drop what later sources have made needless. Components before `first` stay."""
@@ -160,11 +166,12 @@ class BroadSearch:
             [*(swap.candidates([0]) for swap in swaps), self.fresh(model.count, STARTS // 2)]
         )
 
-    def rekernel(self, fit: Fit) -> Fit:
-        """Try each broad source with each other kernel, and keep the changes that pay."""
-        for _ in range(3):
+    def rekernel(self, fit: Fit, first: int = 0) -> Fit:
+        """Try each broad source from `first` on with each other kernel, and keep what pays."""
+        for _ in range(min(3, fit.model.count - first)):
             model = fit.best
             free = np.flatnonzero(model.kernels[0] != Kernel.PHASED_OSCILLATOR).tolist()
+            free = [index for index in free if index >= first]
             moves = [(free, kernel) for kernel in self.kernels[1:] if len(free) > 1]
             moves += [([i], k) for i in free for k in self.kernels if k != model.kernels[0, i]]
             if not moves:

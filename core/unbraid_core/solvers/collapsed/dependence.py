@@ -37,6 +37,7 @@ class Verdict:
     pinned: list[Tensor]
 
 
+@torch.inference_mode()
 def confront(model: Model, bands: Bands, signals: Tensor, weight: float, tick: Tick) -> Verdict:
     """Turn each pair of sources that the discriminator tells from its shuffle."""
     if model.count < 2:

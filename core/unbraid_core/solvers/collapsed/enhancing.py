@@ -17,14 +17,15 @@ from unbraid_core.spec import Enhancement, Spec
 TUNED = Enhancement(separation=1e-3, length=0.01, variance=1e-3)
 
 
-def enhancement_penalty(spec: Spec, bands: Bands) -> Penalty | None:
+def weights(spec: Spec) -> Enhancement | None:
+    return TUNED if spec.enhancement is True else enhancement.weights(spec)
+
+
+def penalty_on(bands: Bands, betas: Enhancement) -> Penalty:
     """Equation 16, where σ² is each source's posterior variance away from edges and gaps.
 
     Peaks are left out: their length scale is a damping, which a penalty would falsify.
     """
-    weights = TUNED if spec.enhancement is True else enhancement.weights(spec)
-    if weights is None:
-        return None
 
     def penalty(model: Model) -> Tensor:
         at = evaluate(model, bands)
@@ -33,6 +34,6 @@ def enhancement_penalty(spec: Spec, bands: Bands) -> Penalty | None:
         variances = (power * (1 - power * seen)) @ bands.widths / math.pi
         broad = model.kernels[0] != Kernel.PHASED_OSCILLATOR
         lengths = model.priors[:, broad, 0].exp()
-        return enhancement.penalty(weights, lengths, variances[:, broad], bands.samples)
+        return enhancement.penalty(betas, lengths, variances[:, broad], bands.samples)
 
     return penalty

@@ -9,10 +9,9 @@ from torch import Tensor
 
 from unbraid_core.progress import Tick
 from unbraid_core.result import Loss, Notice
-from unbraid_core.solvers.collapsed import dependence
+from unbraid_core.solvers.collapsed import dependence, enhancing
 from unbraid_core.solvers.collapsed.bands import Periodogram
 from unbraid_core.solvers.collapsed.bursts import find_bursts
-from unbraid_core.solvers.collapsed.enhancing import enhancement_penalty
 from unbraid_core.solvers.collapsed.objective import evaluate
 from unbraid_core.solvers.collapsed.peaks import resolving
 from unbraid_core.solvers.collapsed.polish import polish
@@ -96,9 +95,11 @@ def fit_record(task: Task, record: Repaired, tick: Tick) -> Fitted:
         search = replace(search, periodogram=periodogram)
         bands, tolerance = resolving(periodogram, fit.model), 0.1 * fit.model.count
         fit = score(fit.best, bands, 30, tolerance, tick=tick, caution=1e-3)
-    penalty = enhancement_penalty(spec, fit.bands) if fit.model.count else None
-    if penalty:
-        fit = score(fit.best, fit.bands, 50, tick=tick, penalty=penalty)
+    penalty = None
+    if (weights := enhancing.weights(spec)) and fit.model.count:
+        bands = resolving(search.periodogram, fit.model)  # the search's own cannot enter autograd
+        penalty = enhancing.penalty_on(bands, weights)
+        fit = score(fit.best, bands, 50, tick=tick, penalty=penalty)
     elif band is None and not bursts:
         fit = replace(fit, model=polish(fit, record.signals, tick))
     fit = replace(fit, model=fit.best)

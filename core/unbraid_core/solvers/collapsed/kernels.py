@@ -73,7 +73,8 @@ def spectra(
 
 
 def _squared_exponential(nodes: Tensor, length: Tensor) -> list[Tensor]:
-    aliases = nodes + math.tau * torch.arange(-2, 2, device=nodes.device)[:, None, None, None]
+    folds = 1 if length.min() > 1.5 else 2
+    aliases = nodes + math.tau * torch.arange(-folds, folds, device=nodes.device).view(-1, 1, 1, 1)
     squares = (length * aliases).square().clamp(max=120)
     bells = (-0.5 * squares).exp() * (math.sqrt(math.tau) * length)
     density = bells.sum(0)

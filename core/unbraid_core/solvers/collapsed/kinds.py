@@ -7,6 +7,7 @@ from unbraid_core.result import Kind
 from unbraid_core.solvers.collapsed.bands import Periodogram
 from unbraid_core.solvers.collapsed.evidence import Standing
 from unbraid_core.solvers.collapsed.kernels import Kernel
+from unbraid_core.solvers.collapsed.model import Model
 from unbraid_core.solvers.collapsed.objective import Evaluation
 from unbraid_core.solvers.collapsed.scoring import WIDEST_MODE
 
@@ -41,18 +42,27 @@ def kinds_of(
             prominent = evident[index] and support.prominence[index] > 1 + 20 * damping
             shaped = damping < HEAVY or support.dispersion[index] < MISSHAPEN
             kinds.append("mode" if prominent and shaped else "broadband")
-    narrow = np.isin(kinds, ("mode", "harmonic"))
-    # Only a machine, or a structure that is shaken hard, has overtones.
-    parents = narrow if periodogram.dispersion > 1 else np.array(kinds) == "harmonic"
-    overtones = multiples(periodogram, centres, rates, HIGHEST_OVERTONE) & parents
-    # A weak line's width is poorly known, but its shape and place give it away.
-    comb = multiples(periodogram, centres, rates) & (np.array(kinds) == "harmonic")
-    overtones |= comb & (model.similarity() > 0.8) & (rates < 6 * LEAST_DAMPING * centres)[:, None]
-    overtones &= strengths[:, None] < OVERTONE * strengths
+    overtones = _overtones(periodogram, model, np.array(kinds), strengths)
     return [
-        "harmonic" if both else kind
-        for kind, both in zip(kinds, narrow & overtones.any(1), strict=True)
+        "harmonic" if overtone else kind for kind, overtone in zip(kinds, overtones, strict=True)
     ]
+
+
+def _overtones(
+    periodogram: Periodogram, model: Model, kinds: np.ndarray, strengths: np.ndarray
+) -> np.ndarray:
+    """The peaks that their place gives away, whatever their own width and steadiness say."""
+    centres, rates = model.poles()
+    narrow, lines = np.isin(kinds, ("mode", "harmonic")), kinds == "harmonic"
+    low = multiples(periodogram, centres, rates, HIGHEST_OVERTONE)
+    # Only a machine, or a structure that is shaken hard, has overtones.
+    weak = low & (narrow if periodogram.dispersion > 1 else lines)
+    # A weak line's width is poorly known.
+    sharp = (rates < 6 * LEAST_DAMPING * centres)[:, None]
+    weak |= multiples(periodogram, centres, rates) & lines & sharp & (model.similarity() > 0.8)
+    weak &= strengths[:, None] < OVERTONE * strengths
+    unresolved = low & lines & (rates * periodogram.samples < 1)[:, None]
+    return narrow & (weak | unresolved).any(1)
 
 
 def multiples(

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import torch
 
 from unbraid_core.limits import MOST_SOURCES
 from unbraid_core.progress import Tick
@@ -39,6 +40,8 @@ class Search:
     expected: np.ndarray
     tick: Tick
 
+    # Its tensors are so small that this saves a fifth of the time.
+    @torch.inference_mode()
     def run(self) -> Fit:
         peaks = PeakSearch(self.periodogram, self.expected, self.tick)
         peaked = peaks.run() if Kernel.OSCILLATOR in KERNELS[self.prior] else None
@@ -60,6 +63,7 @@ class Search:
             best = self._broad(peaked.bands).grow(white, white.model.count + short, forced=True)
         return best if best.model.count >= self.count else self._alone
 
+    @torch.inference_mode()
     def sources(self, fit: Fit, fewest: int | None = None) -> list[Group]:
         fewest = (self.count or 0) if fewest is None else fewest
         groups = gather(self.periodogram, fit.best, fit.bands, self.expected, self.count, fewest)

@@ -69,6 +69,7 @@ class Solution:
         return Solution(sources, prior, part("mixing"), part("noise_variances"), part("doubts"))
 
 
+@torch.inference_mode()
 def solution_of(fitted: Fitted, groups: list[Group], band: tuple[float, float] | None) -> Solution:
     """`groups` are the sources to report. The other components count as noise."""
     model, bands = fitted.fit.model, fitted.fit.bands
