@@ -37,7 +37,8 @@ class Mixture:
         size = self.signals.size
         covariance = np.einsum("ai,ist,bi->asbt", self.mixing, self.kernels, self.mixing)
         covariance = covariance.reshape(size, size) + NOISE**2 * np.eye(size)
-        weights = linalg.solve(covariance, self.signals.ravel()).reshape(self.signals.shape)
+        weights = linalg.solve(covariance, self.signals.ravel(), assume_a="pos")
+        weights = weights.reshape(self.signals.shape)
         return np.einsum("ist,it->is", self.kernels, self.mixing.T @ weights)
 
 
