@@ -5,10 +5,11 @@ import pytest
 import torch
 
 from tests.core.common import fit, frequencies, three_from_two
-from unbraid_core import make_record, separate
+from tests.core.pretend import FAR, TwoDevices
+from unbraid_core import devices, make_record, separate
 from unbraid_core.simulation import building
 
-pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 
 def faulty():
@@ -21,13 +22,24 @@ def faulty():
 CASES = {
     "short": (lambda: three_from_two(500)[0], {"sources": 3}),
     "long": (lambda: three_from_two(200_001)[0], {"sources": 3}),
-    "modes": (lambda: building(floors=range(1, 6)).signals, {}),
-    "band": (lambda: building().signals, {"band": (1, 8)}),
-    "wide": (lambda: building(0, 5000, 5, [1, 2, 3, 4, 5] * 8).signals, {}),
+    "modes": (lambda: building(0, 8000, floors=range(1, 6)).signals, {}),
+    "band": (lambda: building(0, 8000).signals, {"band": (1, 8)}),
+    "wide": (lambda: building(0, 2000, 2, [1, 2] * 17).signals, {}),
     "faults": (faulty, {}),
 }
 
 
+@pytest.mark.parametrize("case", CASES)
+def test_no_tensor_is_on_the_wrong_device(monkeypatch, case):
+    make, spec = CASES[case]
+    monkeypatch.setattr(devices, "choose", lambda *_: FAR)
+    with TwoDevices():
+        result = fit(make(), 50, **spec)
+        separate(make_record(make(), 50), model=result.model)
+    assert result.summary.diagnostics.device == str(FAR)
+
+
+@needs_gpu
 @pytest.mark.parametrize("case", CASES)
 def test_the_gpu_agrees_with_the_cpu(case):
     make, spec = CASES[case]
@@ -41,5 +53,15 @@ def test_the_gpu_agrees_with_the_cpu(case):
     assert np.mean((again.means - cpu.means) ** 2 / cpu.variances) < 1e-3
 
 
+@needs_gpu
 def test_a_small_job_stays_on_the_cpu():
     assert fit(building().signals, device="auto").summary.diagnostics.device == "cpu"
+
+
+def test_that_check_can_fail():
+    with TwoDevices():
+        near, far = torch.ones(2), torch.ones(2).to(FAR)
+        for wrong in (lambda: near + far.exp(), far.numpy, lambda: near[far > 0]):
+            with pytest.raises(AssertionError):
+                wrong()
+        assert (near + far.cpu()).tolist() == [2, 2]
