@@ -26,6 +26,8 @@ class Job:
     arrays_expire_at: datetime | None = field(repr=False)
     expires_at: datetime | None = field(repr=False)
     recorded_at: datetime | None = field(repr=False)
+    baseline: str | None = field(repr=False)
+    conditions: dict[str, float] = field(repr=False)
     model: dict[str, Any] = field(repr=False)
     keep: Literal["all", "summary"] = field(repr=False)
     metadata: dict[str, Any]
@@ -38,11 +40,38 @@ class Job:
 
     @classmethod
     def parse(cls, body: Mapping[str, Any]) -> Self:
-        values = _known(cls, body)
-        for name, value in values.items():
-            if name.endswith("_at") and value is not None:
-                values[name] = datetime.fromisoformat(value)
-        return cls(**values)
+        return cls(**_known(cls, body))
+
+
+@dataclass(frozen=True)
+class Standing:
+    """How a structure stands. The modes and the warnings' codes are those of its last record."""
+
+    name: str
+    state: Literal["ok", "changed", "unknown"]
+    last_recorded_at: datetime | None
+    changed_in_a_row: int
+    changed_modes: list[str]
+    unseen_modes: list[str]
+    warnings: list[str]
+    records_compared: int
+
+    @classmethod
+    def parse(cls, body: Mapping[str, Any]) -> Self:
+        return cls(**_known(cls, body))
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """A baseline's mode in one record. Shifts are fractions, and None where it was not seen."""
+
+    mode_id: str
+    source: int | None
+    expected_frequency: float
+    frequency_shift: float | None
+    damping_shift: float | None
+    mac: float | None
+    changed: bool
 
 
 @dataclass(frozen=True)
@@ -79,6 +108,8 @@ class Result:
     channels: list[str]
     sample_rate: float | None
     warnings: list[dict[str, str]]
+    comparison: list[Comparison] | None = field(repr=False)
+    new_modes: list[int] | None = field(repr=False)
     means: Array | None = field(repr=False)
     variances: Array | None = field(repr=False)
     mixing: Array | None = field(repr=False)
@@ -92,14 +123,22 @@ class Result:
         """By rising frequency. They come first, so mode `i` is row `i` of `means`."""
         return [source for source in self.sources if source.kind == "mode"]
 
+    @property
+    def changed(self) -> list[Comparison]:
+        """The baseline's modes that have changed in this record."""
+        return [mode for mode in self.comparison or () if mode.changed]
+
     @classmethod
     def parse(cls, job_id: str, summary: dict[str, Any], arrays: Mapping[str, Array]) -> Self:
+        compared = summary["comparison"]
         return cls(
             job_id=job_id,
             sources=[Source.parse(source) for source in summary["sources"]],
             channels=summary["diagnostics"]["channels"],
             sample_rate=summary["diagnostics"]["sample_rate"],
             warnings=summary["warnings"],
+            comparison=compared and [Comparison(**_known(Comparison, each)) for each in compared],
+            new_modes=summary["new_modes"],
             means=arrays.get("means"),
             variances=arrays.get("variances"),
             mixing=_array(summary["mixing"]),
@@ -111,7 +150,9 @@ class Result:
 
 
 def _known(cls: type, body: Mapping[str, Any]) -> dict[str, Any]:
-    return {known.name: body.get(known.name) for known in fields(cls)}
+    values = {known.name: body.get(known.name) for known in fields(cls)}
+    times = {k: datetime.fromisoformat(v) for k, v in values.items() if k.endswith("_at") and v}
+    return values | times
 
 
 def _array(values: list[Any] | None) -> Array | None:

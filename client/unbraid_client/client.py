@@ -13,6 +13,7 @@ import httpx
 import numpy as np
 
 from unbraid_client.answers import Job, Result, Status
+from unbraid_client.baselines import Baselines
 from unbraid_client.connection import Connection
 from unbraid_client.errors import JobFailed, StillRunning
 from unbraid_client.request import Options, Record, as_text, form_fields, form_files
@@ -46,6 +47,7 @@ class Client:
             transport=transport,
         )
         self._connection = Connection(http, retry_for)
+        self.baselines = Baselines(self._connection)
         self._hold = max(1, min(HOLD, int(request_timeout / 2)))
 
     def __enter__(self) -> Self:

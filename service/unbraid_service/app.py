@@ -13,7 +13,7 @@ from unbraid_core.version import __version__
 from unbraid_service import openapi, page, problems, reference
 from unbraid_service.context import Context
 from unbraid_service.guard import Guard
-from unbraid_service.routes import jobs, operations, results
+from unbraid_service.routes import baselines, jobs, operations, results
 from unbraid_store.jobs import Jobs
 
 log = logging.getLogger("unbraid.api")
@@ -32,7 +32,7 @@ def create_app(context: Context) -> FastAPI:
     )
     app.state.context = context
     app.include_router(jobs.busy)
-    for module in (jobs, results, operations, page, reference):
+    for module in (jobs, results, baselines, operations, page, reference):
         app.include_router(module.router)
     app.add_middleware(Guard, settings=context.settings)
     problems.handle_errors(app)

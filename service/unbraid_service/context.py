@@ -6,6 +6,8 @@ from pathlib import Path
 from fastapi import Request
 
 from unbraid_service.pool import Pool
+from unbraid_store.baselines import Baselines
+from unbraid_store.connection import shared
 from unbraid_store.endings import Endings
 from unbraid_store.jobs import Jobs
 from unbraid_store.settings import Settings
@@ -22,6 +24,9 @@ class Context:
         # Uploads wait on disk. This bounds how many large records are in memory at once.
         self.large_records = asyncio.Semaphore(settings.readers)
         self.pool = Pool(settings, spool)
+
+    def baselines(self, owner: str) -> Baselines:
+        return Baselines(shared(self.settings.url), owner)
 
 
 def of(request: Request) -> tuple[Context, str]:

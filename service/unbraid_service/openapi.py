@@ -46,6 +46,16 @@ SEPARATE = {
 }
 
 
+def _json_body(schema: dict[str, Any]) -> dict[str, Any]:
+    return {"requestBody": {"required": True, "content": {"application/json": schema}}}
+
+
+PUT_BASELINE = _json_body(
+    {"schema": {"anyOf": [_schema(model)["schema"] for model in ("BaselineRequest", "Export")]}}
+)
+HEALTHY = _json_body(_schema("HealthyRequest"))
+
+
 def problems(*statuses: int) -> dict[int | str, dict[str, Any]]:
     """The `responses` entries for these errors, each with the codes that it can carry."""
     return {
@@ -62,7 +72,13 @@ def document(app: FastAPI) -> dict[str, Any]:
     found = get_openapi(
         title=app.title, version=app.version, description=app.description, routes=app.routes
     )
-    by_hand = schemas.JsonRequest, schemas.FormRequest, schemas.Problem
+    by_hand = (
+        schemas.JsonRequest,
+        schemas.FormRequest,
+        schemas.BaselineRequest,
+        schemas.HealthyRequest,
+        schemas.Problem,
+    )
     _, extra = models_json_schema([(model, "validation") for model in by_hand], ref_template=REF)
     components = found["components"]
     components["schemas"] = extra["$defs"] | components["schemas"]

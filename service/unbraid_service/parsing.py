@@ -5,10 +5,10 @@ import codecs
 import re
 import tempfile
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import numpy as np
-from pydantic import Field, TypeAdapter, ValidationError
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 from pydantic_core import from_json
 
 from unbraid_core.errors import InvalidRecord
@@ -24,6 +24,8 @@ JSON_FIELDS = frozenset(
     {"model", "channels", "columns", "window", "conditions", "metadata", "time_axis"}
 )
 PLAIN_NPY = re.compile(rb"\x93NUMPY\x01\x00..\{'descr': '[<>|][fiu]\d',", re.DOTALL)
+
+Model = TypeVar("Model", bound=BaseModel)
 
 _ROW: TypeAdapter[Any] = TypeAdapter(Row)
 _ROWS: TypeAdapter[Any] = TypeAdapter(Annotated[list[Row], Field(fail_fast=True)])
@@ -70,7 +72,21 @@ def parse(body: Body) -> Order:
         fields = _fields({name: _value(name, text) for name, text in texts.items() if text})
         record = read_files(body.files, fields)
     title = ", ".join(name for name, _ in body.files)[:200]
-    return Order(record, fields.model, fields.keep, fields.deadline, fields.metadata, title)
+    return Order(
+        record,
+        fields.model,
+        fields.keep,
+        fields.deadline,
+        fields.metadata,
+        title,
+        baseline=fields.baseline,
+    )
+
+
+def json_object(text: bytearray | Path) -> dict[str, Any]:
+    if not isinstance(given := _json(_bytes(text), "The body"), dict):
+        raise Refusal("invalid_request", "The body must be a JSON object. /docs lists its fields.")
+    return given
 
 
 def _bytes(text: bytearray | Path) -> bytes:
@@ -95,8 +111,12 @@ def _value(name: str, text: bytes) -> Any:
 def _fields(given: dict[str, Any]) -> Fields:
     # Clients write null for what they leave out.
     given = {k: v for k, v in given.items() if v is not None or k not in Fields.model_fields}
+    return validated(Fields, given)
+
+
+def validated(model: type[Model], given: dict[str, Any]) -> Model:
     try:
-        return Fields.model_validate(given)
+        return model.model_validate(given)
     except ValidationError as error:
         raise invalid(error.errors(include_input=False, include_url=False)) from None
 

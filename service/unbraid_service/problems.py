@@ -24,6 +24,7 @@ STATUS = {
     "forbidden_origin": 403,
     "forbidden_host": 403,
     "job_not_found": 404,
+    "baseline_not_found": 404,
     "not_found": 404,
     "method_not_allowed": 405,
     "upload_stalled": 408,
@@ -35,6 +36,7 @@ STATUS = {
     "invalid_request": 422,
     "invalid_record": 422,
     "invalid_spec": 422,
+    "invalid_baseline": 422,
     "idempotency_key_reused": 422,
     "queue_full": 429,
     "internal_error": 500,
@@ -84,8 +86,14 @@ def invalid(faults: Sequence[Mapping[str, Any]]) -> Refusal:
 
 def _names_a_type(step: object) -> bool:
     """Pydantic puts the member of a union that it tried into the path."""
-    plain = ("int", "float", "str", "bool", "Enhancement", "query")
+    plain = ("int", "float", "str", "bool", "Enhancement", "query", "path")
     return isinstance(step, str) and (step in plain or "[" in step or "constrained-" in step)
+
+
+def refuse_other_filters(request: Request, *known: str) -> None:
+    if unknown := sorted(set(request.query_params) - set(known)):
+        detail = f"{unknown[0][:40]!r} is not a filter. Use {', '.join(known)}."
+        raise Refusal("invalid_request", detail)
 
 
 def handle_errors(app: FastAPI) -> None:

@@ -1,21 +1,38 @@
-"""The shapes of requests and answers. Only `Fields` validates; the rest describe."""
+"""The shapes of requests and answers. Those of answers only describe."""
 
 import json
+import re
 from datetime import datetime
 from typing import Annotated, Any
 
-from pydantic import BaseModel, Field, field_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator
 
 from unbraid_core.catalogue import MethodInfo
 from unbraid_core.checks import Keep
+from unbraid_core.modal.baseline import MOST_RECORDS, Baseline, FalseAlarmRate, Persistence
+from unbraid_core.modal.reading import Entry, Time
+from unbraid_core.modal.standing import Standing
 from unbraid_core.options import RecordOptions
 from unbraid_core.result import Summary
-from unbraid_core.spec import Spec
+from unbraid_core.spec import Spec, Strict
 from unbraid_store.job import Status
 
 MOST_METADATA_BYTES = 16_000
 
 Row = Annotated[list[float | None], Field(fail_fast=True)]
+
+
+def _addressable(name: str) -> str:
+    """A name must come through a URL's path, and a form, as it is."""
+    if re.search(r"[/\x00-\x1f\x7f]", name) or name != name.strip() or name in (".", "..", "null"):
+        raise ValueError(
+            "A baseline's name can have no slash, control character or space at an end, and "
+            "cannot be ., .. or null."
+        )
+    return name
+
+
+BaselineName = Annotated[str, Field(min_length=1, max_length=100), AfterValidator(_addressable)]
 
 
 class Fields(RecordOptions):
@@ -28,6 +45,9 @@ class Fields(RecordOptions):
     )
     deadline: Annotated[float, Field(gt=0, le=1e9)] | None = Field(
         None, description="Seconds that the job may run, queueing not counted."
+    )
+    baseline: BaselineName | None = Field(
+        None, description="Compare the modes with this baseline, and add them to its history."
     )
 
     @field_validator("metadata")
@@ -50,6 +70,44 @@ class FormRequest(Fields):
     file: list[Annotated[str, Field(json_schema_extra={"format": "binary"})]] = Field(
         min_length=1, description="The record. Several files are the channels of one record."
     )
+
+
+class BaselineRequest(Strict):
+    """A setting that is left out stays as it was."""
+
+    jobs: Annotated[list[str], Field(min_length=1, max_length=MOST_RECORDS)] | None = Field(
+        None, description="The jobs of healthy records."
+    )
+    false_alarm_rate: FalseAlarmRate | None = Field(
+        None, description="For a record: 0.01 at first."
+    )
+    persistence: Persistence | None = Field(None, description="Records in a row: 3 at first.")
+    history: Annotated[list[Entry], Field(fail_fast=True)] | None = Field(
+        None, description="Entries to import. Each replaces any at its time."
+    )
+
+
+class HealthyRequest(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    first: Time = Field(alias="from", description="RFC 3339, included.")
+    last: Time = Field(alias="to", description="RFC 3339, included.")
+    replace: bool = Field(
+        False, description="Forget the earlier healthy records, as after a repair."
+    )
+
+
+class Export(Baseline, Standing):
+    history: list[Entry] = Field([], description="Only with `history=true`.")
+
+
+class Fleet(BaseModel):
+    baselines: list[Standing]
+
+
+class History(BaseModel):
+    baseline: str
+    history: list[Entry]
 
 
 class Problem(BaseModel):
@@ -78,7 +136,10 @@ class Job(BaseModel):
     model: Spec = Field(description="As it was sent.")
     keep: Keep
     deadline: float | None
-    recorded_at: datetime | None = Field(description="As sent, or else the file's own.")
+    baseline: str | None
+    recorded_at: datetime | None = Field(
+        description="As sent, or else the file's own, or else with a baseline `created_at`."
+    )
     conditions: dict[str, float]
     metadata: dict[str, Any]
     error: JobError | None

@@ -1,5 +1,6 @@
 """Clients for Redis, the names of its keys, and the scripts that change them."""
 
+import functools
 from collections.abc import Sequence
 from importlib.resources import files
 from typing import Any
@@ -32,6 +33,12 @@ def channel(client: Any, *parts: str) -> str:
 
 def connect(url: str, retries: int = 2) -> Any:
     return redis.Redis.from_url(url, retry=redis.retry.Retry(_BACKOFF, retries), **_OPTIONS)
+
+
+@functools.cache
+def shared(url: str) -> Any:
+    """One client for all of a process's threads."""
+    return connect(url)
 
 
 def connect_async(url: str) -> Any:

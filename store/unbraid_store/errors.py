@@ -16,6 +16,16 @@ class JobNotFound(UnbraidError):
         )
 
 
+class BaselineNotFound(UnbraidError):
+    code = "baseline_not_found"
+
+    def __str__(self) -> str:
+        return (
+            f"There is no baseline {self.args[0]!r}. GET /baselines lists yours, and "
+            "PUT /baselines/{name} makes one."
+        )
+
+
 class NoResult(UnbraidError):
     code = "no_result"
 

@@ -15,6 +15,7 @@ from unbraid_core.record import Record
 from unbraid_core.result import FittedModel, Summary
 from unbraid_core.spec import Spec
 from unbraid_store import packing
+from unbraid_store.errors import JobNotFound
 
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 JOB_ID = re.compile(r"[0-9a-f]{32}")
@@ -23,9 +24,17 @@ MICROSECOND = timedelta(microseconds=1)
 
 # Fields that hold a time in microseconds, and fields that hold JSON and are shown as they are.
 _TIMES = ("created_at", "started_at", "finished_at", "arrays_expire_at", "expires_at")
-_JSON = ("model", "keep", "deadline", "recorded_at", "conditions", "metadata", "error", "summary")
+_JSON = ("model", "keep", "deadline", "baseline", "recorded_at", "conditions", "metadata")
+_OUTCOME = ("error", "summary")
 # Room for a summary, a sketch and a model: so much, and so much more for each source.
 _FIXED_BYTES, _SOURCE_BYTES = 100_000, 8000
+
+
+def checked_id(job_id: str) -> str:
+    """An id goes into a key, so nothing else may pass for one."""
+    if not JOB_ID.fullmatch(job_id):
+        raise JobNotFound(job_id)
+    return job_id
 
 
 @dataclass(frozen=True)
@@ -39,6 +48,7 @@ class Order:
     metadata: dict[str, Any]
     title: str = ""  # for the report: the names of the files
     model: FittedModel | None = None
+    baseline: str | None = None
 
     def fields(self) -> dict[str, str]:
         """What stays with the job when its input has gone, each as JSON."""
@@ -49,6 +59,7 @@ class Order:
             "keep": self.keep,
             "deadline": self.deadline,
             "metadata": self.metadata,
+            "baseline": self.baseline,
             "recorded_at": recorded_at and recorded_at.isoformat(),
             "conditions": {name: float(value) for name, value in self.record.conditions.items()},
         }
@@ -58,7 +69,8 @@ class Order:
         # A default that is spelt out is the same request, also after a later version adds fields.
         spec = self.spec.model_dump(mode="json", exclude_defaults=True)
         metadata = json.dumps(self.metadata, sort_keys=True)
-        request = {"model": spec, "keep": self.keep, "deadline": self.deadline}
+        request: dict[str, object] = {"model": spec, "keep": self.keep, "deadline": self.deadline}
+        request |= {"baseline": self.baseline} if self.baseline else {}
         return packing.digest(self.record, {**request, "metadata": metadata})
 
     def result_bytes(self) -> int:
@@ -83,6 +95,12 @@ class Job:
     @classmethod
     def from_reply(cls, flat: list[bytes]) -> Self:
         return cls(dict(zip(flat[::2], flat[1::2], strict=True)))
+
+    @classmethod
+    def of_owner(cls, fields: dict[bytes, bytes], owner: str, job_id: str) -> Self:
+        if fields.get(b"owner") != owner.encode():
+            raise JobNotFound(job_id)
+        return cls(fields)
 
     @property
     def id(self) -> str:
@@ -117,6 +135,24 @@ class Job:
         return orjson.loads(self.fields[b"title"])
 
     @property
+    def baseline(self) -> str | None:
+        return orjson.loads(self.fields.get(b"baseline", b"null"))
+
+    @property
+    def conditions(self) -> dict[str, float]:
+        return orjson.loads(self.fields[b"conditions"])
+
+    @property
+    def created_at(self) -> datetime:
+        return EPOCH + int(self.fields[b"created_at"]) * MICROSECOND
+
+    @property
+    def recorded_at(self) -> datetime:
+        """A record without a time takes that of its submission, which a retry does not move."""
+        given = orjson.loads(self.fields[b"recorded_at"])
+        return datetime.fromisoformat(given) if given else self.created_at
+
+    @property
     def summary(self) -> Summary:
         return Summary.model_validate_json(self.fields[b"summary"])
 
@@ -129,6 +165,8 @@ class Job:
         shown |= {"progress": float(self.fields[b"progress"]), "attempts": self.attempts}
         for name in _TIMES:
             shown[name] = self.time(name)
-        for name in _JSON:
+        for name in (*_JSON, *_OUTCOME):
             shown[name] = orjson.Fragment(self.fields.get(name.encode(), b"null"))
+        if self.baseline is not None:
+            shown["recorded_at"] = self.recorded_at.isoformat()
         return orjson.dumps(shown, option=orjson.OPT_UTC_Z)

@@ -12,11 +12,11 @@ from typing import Any
 import orjson
 
 from unbraid_core.errors import TooLarge, UnbraidError
-from unbraid_store import packing, parcels
+from unbraid_store import entries, packing, parcels
 from unbraid_store.batching import HashReader
 from unbraid_store.connection import Script, connect_async, key
 from unbraid_store.errors import JobNotFound, KeyReused, QueueFull, StoreFull, StoreUnavailable
-from unbraid_store.job import EPOCH, JOB_ID, MICROSECOND, Job, Order, Status
+from unbraid_store.job import Job, Order, Status, checked_id
 from unbraid_store.settings import Settings
 
 # An input up to this size goes in with its job, in one write.
@@ -70,8 +70,8 @@ class Jobs:
         self.settings = settings
         self.redis = connect_async(settings.url)
         self._hashes = HashReader(self.redis)
-        self._reserve = Script(self.redis, "admission", "reserve")
-        self._submit = Script(self.redis, "admission", "submit")
+        self._reserve = Script(self.redis, "room", "admission", "reserve")
+        self._submit = Script(self.redis, "room", "admission", "submit")
         self._cancel = Script(self.redis, "cancel")
         self._delete = Script(self.redis, "delete")
         self._reap = Script(self.redis, "reap")
@@ -101,7 +101,6 @@ class Jobs:
         return _job_or_refusal(reply)
 
     def _terms(self, owner: str, order: Order, once: Once | None) -> dict[str, Any]:
-        folder = self.settings.redis_dir
         return {
             "id": uuid.uuid4().hex,
             "owner": owner,
@@ -109,8 +108,14 @@ class Jobs:
             "digest": once and once.digest,
             "result_bytes": order.result_bytes(),
             "queue_depth": self.settings.queue_depth,
-            "disk_free": folder and shutil.disk_usage(folder).free - SPARE_DISK,
+            "disk_free": self.disk_free(),
+            "list": order.baseline and entries.job_list_key(owner, order.baseline),
         }
+
+    def disk_free(self) -> int | None:
+        """What may still be written to Redis's disk, where this process can see that."""
+        folder = self.settings.redis_dir
+        return None if folder is None else shutil.disk_usage(folder).free - SPARE_DISK
 
     async def first_with(self, owner: str, once: Once) -> Job | None:
         """The job that this very request made before, if it is still kept."""
@@ -119,10 +124,8 @@ class Jobs:
         return Job(fields) if fields and fields[b"digest"] == once.digest.encode() else None
 
     async def get(self, owner: str, job_id: str) -> Job:
-        fields = await self._hashes.read(key("job", _checked(job_id)))
-        if fields.get(b"owner") != owner.encode():
-            raise JobNotFound(job_id)
-        return Job(fields)
+        fields = await self._hashes.read(key("job", checked_id(job_id)))
+        return Job.of_owner(fields, owner, job_id)
 
     async def page(
         self,
@@ -131,30 +134,34 @@ class Jobs:
         cursor: int | None = None,
         status: Status | None = None,
         finished_after: datetime | None = None,
+        baseline: str | None = None,
     ) -> tuple[list[Job], int | None]:
         """Jobs, newest first, and the cursor of the next page. One list gives the order."""
         name = key("list", owner, "finished" if finished_after else status or "all")
-        oldest = f"({(finished_after - EPOCH) // MICROSECOND}" if finished_after else "-inf"
+        if baseline and not finished_after:
+            name = entries.job_list_key(owner, baseline)
+        oldest = f"({entries.score(finished_after)}" if finished_after else "-inf"
         found: list[Job] = []
         for _ in range(MOST_SCANNED // limit):
             newest = "+inf" if cursor is None else f"({cursor}"
-            entries = await self.redis.zrevrangebyscore(name, newest, oldest, 0, limit + 1, True)
+            listed = await self.redis.zrevrangebyscore(name, newest, oldest, 0, limit + 1, True)
             pipeline = self.redis.pipeline(transaction=False)
-            for job_id, _ in entries:
+            for job_id, _ in listed:
                 pipeline.hgetall(key("job", job_id.decode()))
-            for (_, score), fields in zip(entries, await pipeline.execute(), strict=True):
-                if fields and status in (None, Job(fields).status):
+            for (_, score), fields in zip(listed, await pipeline.execute(), strict=True):
+                job = Job(fields)
+                if fields and status in (None, job.status) and baseline in (None, job.baseline):
                     if len(found) == limit:
                         return found, cursor
-                    found.append(Job(fields))
+                    found.append(job)
                 cursor = int(score)
-            if len(entries) <= limit:
+            if len(listed) <= limit:
                 return found, None
         return found, cursor
 
     async def cancel(self, owner: str, job_id: str) -> Job:
         """Stop a job. One that has ended stays as it is."""
-        if not (reply := await self._cancel(id=_checked(job_id), owner=owner)):
+        if not (reply := await self._cancel(id=checked_id(job_id), owner=owner)):
             raise JobNotFound(job_id)
         return Job.from_reply(reply)
 
@@ -178,13 +185,6 @@ class Jobs:
 
 # Each job carries its own, so that workers need not be told them.
 _PERIODS = ("arrays_seconds", "job_seconds")
-
-
-def _checked(job_id: str) -> str:
-    """An id goes into a key, so nothing else may pass for one."""
-    if not JOB_ID.fullmatch(job_id):
-        raise JobNotFound(job_id)
-    return job_id
 
 
 def _job_or_refusal(reply: list[Any]) -> Job:

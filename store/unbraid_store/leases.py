@@ -7,9 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from unbraid_core.errors import Cancelled
+from unbraid_core.modal.reading import Entry
 from unbraid_core.record import Record
 from unbraid_core.result import FittedModel, Result
-from unbraid_store import packing, parcels
+from unbraid_store import entries, packing, parcels
+from unbraid_store.baselines import Baselines, Kept
 from unbraid_store.connection import FOR_EVER, Script, channel, connect, key
 from unbraid_store.job import Job
 from unbraid_store.settings import Settings
@@ -29,6 +31,20 @@ class Lease:
         return {"id": self.job.id, "token": self.token}
 
 
+@dataclass(frozen=True)
+class Compared:
+    """An entry for a history, and the origin of the baseline that it was compared with."""
+
+    entry: Entry
+    origin: str
+
+    def terms(self, job: Job) -> dict[str, str]:
+        assert job.baseline is not None
+        base, at = entries.baseline_key(job.owner, job.baseline), self.entry.recorded_at
+        facts = {"origin": self.origin, "verdict": self.entry.verdict}
+        return {"base": base, "at": entries.score(at), **facts}
+
+
 class Leases:
     """By default each call waits for as long as Redis is away."""
 
@@ -40,7 +56,7 @@ class Leases:
         self._machine = channel(self._redis, "workers", machine)
         self._claim = Script(self._redis, "claim")
         self._renew = Script(self._redis, "renew")
-        self._succeed = Script(self._redis, "succeed")
+        self._succeed = Script(self._redis, "history", "succeed")
         self._fail = Script(self._redis, "fail")
         self._hand_back = Script(self._redis, "hand_back")
 
@@ -60,13 +76,17 @@ class Leases:
             raise Cancelled("The job's record is no longer in the store. Submit it again.")
         return packing.unpack_input(parcel)
 
+    def baseline(self, job: Job) -> Kept | None:
+        """The one that a job names, if it names one that is still there."""
+        return Baselines(self._redis, job.owner).find(job.baseline) if job.baseline else None
+
     def renew(self, lease: Lease, progress: float) -> bool:
         """False when the job was cancelled, deleted or taken back, or is past its deadline."""
         return bool(
             self._renew(**lease.proof, progress=f"{progress:.3f}", lease_seconds=self.seconds)
         )
 
-    def succeed(self, lease: Lease, result: Result) -> bool:
+    def succeed(self, lease: Lease, result: Result, compared: Compared | None = None) -> bool:
         """Write the result aside, then publish all of it in one step. False if too late."""
         parts = {name: part.fields() for name, part in packing.pack_result(result).items()}
         staged = {key("staged", lease.token, name): fields for name, fields in parts.items()}
@@ -74,7 +94,9 @@ class Leases:
         for _ in parcels.stage(pipeline, staged):
             pipeline.execute()
         sizes = {name: len(fields) for name, fields in parts.items()}
-        self._succeed([result.summary.model_dump_json()], pipeline, **lease.proof, parts=sizes)
+        rest = [result.summary.model_dump_json(), entries.pack(compared.entry) if compared else b""]
+        entry = compared and compared.terms(lease.job)
+        self._succeed(rest, pipeline, **lease.proof, parts=sizes, entry=entry)
         return bool(pipeline.execute()[-1])
 
     def fail(self, lease: Lease, code: str, detail: str, retryable: bool = False) -> bool:

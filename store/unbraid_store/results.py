@@ -1,15 +1,16 @@
 """Read what a job that succeeded left behind. These calls block, so the API runs them aside."""
 
-import functools
-from typing import Any
-
 import numpy as np
 
 from unbraid_core.result import FittedModel, Sketch
 from unbraid_store import packing, parcels
-from unbraid_store.connection import connect, key
+from unbraid_store.connection import key, shared
 from unbraid_store.errors import ArraysGone, JobNotFound
-from unbraid_store.job import Job
+from unbraid_store.job import Job, checked_id
+
+
+def job(url: str, owner: str, job_id: str) -> Job:
+    return Job.of_owner(shared(url).hgetall(key("job", checked_id(job_id))), owner, job_id)
 
 
 def arrays(url: str, job: Job) -> tuple[np.ndarray, np.ndarray | None]:
@@ -37,9 +38,4 @@ def sketch(url: str, job: Job) -> Sketch:
 
 
 def _part(url: str, job: Job, name: str) -> parcels.Parcel | None:
-    return parcels.fetch(_client(url), key("job", job.id, name))
-
-
-@functools.cache
-def _client(url: str) -> Any:
-    return connect(url)
+    return parcels.fetch(shared(url), key("job", job.id, name))

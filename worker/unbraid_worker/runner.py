@@ -16,6 +16,7 @@ from unbraid_core.record import make_record
 from unbraid_store.leases import Lease, Leases
 from unbraid_store.settings import Settings
 from unbraid_worker.heartbeat import Attempt, Heartbeat
+from unbraid_worker.watching import Watch
 
 log = logging.getLogger("unbraid.worker")
 
@@ -75,11 +76,18 @@ class Runner:
     def _run(self, attempt: Attempt) -> bool:
         job = attempt.lease.job
         record, model = self._leases.input(attempt.lease)
+        watch = Watch(self._leases, job)
         result = separate(
-            record, job.spec, attempt.progress, device=self._device, keep=job.keep, model=model
+            record,
+            job.spec,
+            attempt.progress,
+            device=self._device,
+            keep=job.keep,
+            model=model,
+            expected_frequencies=watch.frequencies,
         )
         del record
-        return self._leases.succeed(attempt.lease, result)
+        return self._leases.succeed(attempt.lease, *watch.compare(result))
 
     def _survive(self, lease: Lease, error: Exception) -> str:
         log.error("job met an error", exc_info=error, extra={"job": lease.job.id})

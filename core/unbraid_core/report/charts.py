@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 GRID = 2000
 COLUMNS = 1000  # finer than this, only a curve's extremes are drawn
+DOTS = (200, 40)  # places across and down: more dots than these would only overlap
 LANES = 6  # rows of marker labels
 LABEL_WIDTH = 0.062  # as a share of a chart's width on a phone
 
@@ -118,6 +119,14 @@ class Chart:
             for at, to in zip(across.tolist(), down.tolist(), strict=True)
         )
         self.paths.append((f"line {style}", "".join(strokes)))
+
+    def dots(self, x: ArrayLike, y: ArrayLike, style: str) -> None:
+        """A dot at each point that is finite."""
+        points = np.hstack([np.zeros((2, 0), int), *self._runs(x, y)]).T
+        kept = np.unique(points * DOTS // GRID, axis=0, return_index=True)[1]
+        self.paths.append(
+            (f"dots {style}", "".join(f"M{a} {b}h0" for a, b in points[kept].tolist()))
+        )
 
     def mark(self, marks: Iterable[tuple[float, str, str, str]]) -> None:
         """Add (x, label, style, hint) markers, their labels stacked so that none overlap."""

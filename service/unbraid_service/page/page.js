@@ -3,7 +3,7 @@ const $ = (id) => document.getElementById(id);
 const fields = $("form").elements;
 const given = (name) => fields[name].value.trim();
 const PASSING = [429, 502, 503, 504];
-const ASKABLE = /\b(columns|dataset|time_axis|sample_rate|window|band|labels)\b/g;
+const ASKABLE = /\b(columns|dataset|time_axis|sample_rate|window|band|labels|baseline|conditions|recorded_at)\b/g;
 
 let files = [];
 // The job's id is kept in the address, so that a reload or a bookmark finds it again.
@@ -35,13 +35,24 @@ function range(name) {
   throw new Error(`Give the ${name} as two numbers, such as 0.5, 20.`);
 }
 
+// "temperature=4.5, wind=anemometer": each a number or a column's name. A name alone is a column.
+function conditions(text) {
+  const pairs = text.split(",").map((item) => item.split("=").map((part) => part.trim()));
+  const value = (part) => (part && Number.isFinite(Number(part)) ? Number(part) : part);
+  if (pairs.some((pair) => pair.length > 2 || pair.some((part) => !part || /^\d+$/.test(pair[0])))) {
+    throw new Error("Give the conditions as name=number or name=column, with commas between.");
+  }
+  return JSON.stringify(Object.fromEntries(pairs.map(([name, to = name]) => [name, value(to)])));
+}
+
 function request() {
   const body = new FormData();
   for (const file of files) body.append("file", file);
-  for (const name of ["sample_rate", "dataset", "time_axis", "labels"]) {
+  for (const name of ["sample_rate", "dataset", "time_axis", "labels", "baseline", "recorded_at"]) {
     if (given(name)) body.append(name, given(name));
   }
   if (given("columns")) body.append("columns", columns(given("columns")));
+  if (given("conditions")) body.append("conditions", conditions(given("conditions")));
   if (given("window")) body.append("window", JSON.stringify(range("window")));
   const model = { method: given("method") };
   if (given("sources")) model.sources = Number(given("sources"));
@@ -159,13 +170,26 @@ function complain(error) {
 }
 
 async function present(job) {
-  const frame = $("report");
-  const html = await (await ask(`jobs/${jobId}/report`)).text();
   $("modes").hidden = !job.summary.sources.some((source) => source.kind === "mode");
+  await display(`jobs/${jobId}/report`, true);
+}
+
+async function display(path, withDownloads = false) {
+  const frame = $("report");
+  const html = await (await ask(path)).text();
+  $("problem").hidden = true;
+  $("downloads").hidden = !withDownloads;
   await new Promise((loaded) => Object.assign(frame, { onload: loaded, srcdoc: html }));
   $("done").hidden = false;
   $("working").hidden = true;
   const { body } = frame.contentDocument;
+  // A link from the fleet to one structure could not carry the key either.
+  for (const link of body.querySelectorAll("a[href^='baselines/']")) {
+    link.onclick = (event) => {
+      event.preventDefault();
+      display(link.getAttribute("href")).catch(complain);
+    };
+  }
   const fit = () => (frame.style.height = `${Math.ceil(body.getBoundingClientRect().height)}px`);
   new ResizeObserver(fit).observe(body);
   fit();
@@ -207,6 +231,13 @@ for (const kind of ["dragover", "dragleave", "drop"]) {
   });
 }
 $("files").onchange = (event) => choose(event.target.files);
+$("fleet").onclick = () => display("baselines?format=html").catch(complain);
+fields.baseline.onfocus = async () => {
+  // Only a convenience: without the list, a name can still be typed.
+  const answer = await ask("baselines").catch(() => null);
+  const fleet = answer ? (await answer.json()).baselines : [];
+  $("names").replaceChildren(...fleet.map(({ name }) => new Option(name)));
+};
 $("cancel").onclick = () => cancel();
 $("form").onsubmit = (event) => {
   event.preventDefault();

@@ -15,11 +15,13 @@ from redis import RedisError
 
 from unbraid_core import checks
 from unbraid_core.errors import InvalidSpec
-from unbraid_service import context, intake, openapi, parsing, schemas
+from unbraid_core.modal import checks as modal_checks
+from unbraid_core.modal.baseline import InvalidBaseline
+from unbraid_service import context, intake, openapi, parsing, problems, schemas
 from unbraid_service.context import Context
 from unbraid_service.problems import Refusal
 from unbraid_store import results
-from unbraid_store.errors import JobNotFound
+from unbraid_store.errors import BaselineNotFound, JobNotFound
 from unbraid_store.job import Job, Order, Status
 from unbraid_store.jobs import INLINE_BYTES, Once
 
@@ -96,13 +98,24 @@ async def _submit(app: Context, owner: str, order: Order, key: str | None) -> Jo
         return await asyncio.to_thread(function, *args) if large else function(*args)
 
     once = None if key is None else Once(key, await aside_if_large(order.digest))
+    # A repeat must find its job even if the model's own job, or the baseline, has gone since.
+    depends = order.spec.from_job is not None or order.baseline is not None
+    if depends and once and (first := await app.jobs.first_with(owner, once)):
+        return first
+    if order.baseline is not None:
+        await _check_baseline(app, owner, order, order.baseline)
     if order.spec.from_job is not None:
-        # A repeat must find its job even if the model's own job has gone since.
-        if once and (first := await app.jobs.first_with(owner, once)):
-            return first
         order = await _with_model(app, owner, order, order.spec.from_job)
     await aside_if_large(checks.check, order.record, order.spec, order.keep, order.model)
     return await app.jobs.submit(owner, order, once)
+
+
+async def _check_baseline(app: Context, owner: str, order: Order, name: str) -> None:
+    try:
+        outline = await asyncio.to_thread(app.baselines(owner).outline, name)
+    except BaselineNotFound as error:
+        raise InvalidBaseline(f"baseline: {error}") from None
+    modal_checks.check(order.record, order.spec, outline)
 
 
 async def _with_model(app: Context, owner: str, order: Order, job_id: str) -> Order:
@@ -129,6 +142,7 @@ def _patience(request: Request) -> float:
 async def list_jobs(
     request: Request,
     status: Status | None = None,
+    baseline: Annotated[schemas.BaselineName | None, Query()] = None,
     finished_after: Annotated[
         datetime | None, Query(description="RFC 3339. Also orders the list by when jobs ended.")
     ] = None,
@@ -137,13 +151,12 @@ async def list_jobs(
 ) -> Response:
     """Your jobs, newest first. For more, repeat the request with `next` as `cursor`."""
     app, owner = context.of(request)
-    known = ("status", "finished_after", "limit", "cursor")
-    if unknown := sorted(set(request.query_params) - set(known)):
-        detail = f"{unknown[0][:40]!r} is not a filter. Use {', '.join(known)}."
-        raise Refusal("invalid_request", detail)
+    problems.refuse_other_filters(
+        request, "status", "baseline", "finished_after", "limit", "cursor"
+    )
     if finished_after and finished_after.tzinfo is None:
         finished_after = finished_after.replace(tzinfo=UTC)
-    jobs, cursor = await app.jobs.page(owner, limit, cursor, status, finished_after)
+    jobs, cursor = await app.jobs.page(owner, limit, cursor, status, finished_after, baseline)
     page = {
         "jobs": [orjson.Fragment(job.to_json()) for job in jobs],
         "next": cursor and str(cursor),

@@ -1,5 +1,7 @@
 """What the service can do, and how it is doing."""
 
+import asyncio
+
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST
@@ -43,7 +45,8 @@ async def ready(request: Request) -> schemas.Health:
 
 @router.get("/metrics", response_class=PlainTextResponse)
 async def read_metrics(request: Request) -> Response:
-    """Prometheus metrics of the whole store: every API process gives the same."""
-    app, _ = context.of(request)
-    text = metrics.exposition(await app.jobs.census(), app.settings.redis_dir)
+    """Prometheus metrics of the whole store, and the state of each of your own baselines."""
+    app, owner = context.of(request)
+    fleet = await asyncio.to_thread(app.baselines(owner).fleet)
+    text = metrics.exposition(await app.jobs.census(), app.settings.redis_dir, fleet)
     return Response(text, media_type=CONTENT_TYPE_LATEST)

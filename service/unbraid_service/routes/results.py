@@ -1,15 +1,12 @@
 """A job's result in each format, and its report."""
 
 import asyncio
-import tempfile
-from collections.abc import Iterator
-from pathlib import Path
-from typing import IO, Annotated, Literal
+from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Request, Response
-from fastapi.responses import HTMLResponse, StreamingResponse
+from fastapi.responses import HTMLResponse
 
-from unbraid_service import context, exports, openapi, schemas
+from unbraid_service import context, downloads, exports, openapi, schemas
 from unbraid_service.context import Context
 from unbraid_store.errors import NoResult
 from unbraid_store.job import Job
@@ -26,8 +23,6 @@ FORMATS = {
 }
 # Results with more means than this are written by the pool, to a file.
 SMALL_RESULT = 200_000
-# A report holds names from users' files, so it may run nothing and fetch nothing.
-REPORT_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 
 
 @router.get(
@@ -52,18 +47,9 @@ async def read_result(
     if kind == "modes-csv" or len(summary.sources) * summary.diagnostics.samples <= SMALL_RESULT:
         content = await asyncio.to_thread(exports.result, app.settings.url, job, kind)
         return Response(content, 200, headers, media_type)
-    with tempfile.NamedTemporaryFile(dir=app.spool) as target:
-        path = Path(target.name)
-        await app.pool.run(exports.write_result, app.settings.url, job, kind, path)
-        headers["Content-Length"] = str(path.stat().st_size)
-        # The open file outlives its name, so nothing is left however the download ends.
-        return StreamingResponse(_blocks(path.open("rb")), 200, headers, media_type)
-
-
-def _blocks(file: IO[bytes]) -> Iterator[bytes]:
-    with file:
-        while block := file.read(1 << 20):
-            yield block
+    return await downloads.written(
+        app, media_type, headers, exports.write_result, app.settings.url, job, kind
+    )
 
 
 @router.get(
@@ -75,8 +61,7 @@ def _blocks(file: IO[bytes]) -> Iterator[bytes]:
 async def read_report(request: Request) -> Response:
     """One self-contained page. It lasts as long as the job, also after the arrays have gone."""
     app, job = await _succeeded(request)
-    page = await app.pool.run(exports.report, app.settings.url, job)
-    return HTMLResponse(page, headers={"Content-Security-Policy": REPORT_POLICY})
+    return downloads.page(await app.pool.run(exports.report, app.settings.url, job))
 
 
 async def _succeeded(request: Request) -> tuple[Context, Job]:

@@ -144,4 +144,10 @@ local function unlist(owner, id)
     call('ZREM', key('list', owner, list), id)
   end
   call('ZREM', key('expiring'), owner .. ':' .. id)
+  -- An expired job can no longer say which baseline's list it is in.
+  local list = call('HGET', key('listed'), id)
+  if list then
+    call('ZREM', list, id)
+    call('HDEL', key('listed'), id)
+  end
 end

@@ -29,6 +29,10 @@ if args.once then
 end
 call('SETNX', key('format'), FORMAT)
 call('ZADD', key('list', args.owner, 'all'), created, id)
+if args.list then
+  call('ZADD', args.list, created, id)
+  call('HSET', key('listed'), id, args.list)
+end
 set_status(id, 'queued')
 reserve(id, args.result_bytes)
 count('submitted')

@@ -1,4 +1,5 @@
--- Publish a staged result, under the live token alone. ARGV[2] is the summary.
+-- Publish a staged result, under the live token alone. ARGV[2] is the summary, and ARGV[3]
+-- its entry in a baseline's history: the job has both or neither.
 local id, job = args.id, key('job', args.id)
 local function staged(part) return key('staged', args.token, part) end
 
@@ -17,6 +18,10 @@ end
 local job_seconds = tonumber(field(id, 'job_seconds'))
 local arrays_seconds = math.min(field(id, 'arrays_seconds'), job_seconds)
 call('HSET', job, 'summary', ARGV[2], 'progress', 1, 'saved_by', args.token)
+local entry = args.entry
+if entry and call('HGET', entry.base, 'origin') == entry.origin then
+  enter(entry.base, entry.at, entry.verdict, field(id, 'created_at'), ARGV[3])
+end
 local finished = close(id, 'succeeded')
 for part in pairs(args.parts) do
   local expires = finished + (part == 'arrays' and arrays_seconds or job_seconds) * 1e6

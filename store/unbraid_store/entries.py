@@ -1,0 +1,41 @@
+"""Where a baseline lies in Redis, and its history's entries as they are stored."""
+
+import zlib
+from datetime import datetime
+from urllib.parse import quote
+
+from unbraid_core.modal.reading import Entry
+from unbraid_store.connection import key
+from unbraid_store.job import EPOCH, MICROSECOND
+
+# A record that is dated further ahead than this comes from a wrong clock.
+AHEAD_SECONDS = 86400
+# A member of a history starts with the time at which its job was submitted.
+SUBMITTED_DIGITS = 16
+
+
+def baseline_key(owner: str, name: str) -> str:
+    """Quoted, a name has no colon, so it cannot reach into another key."""
+    return key("baseline", owner, quote(name, safe=""))
+
+
+def job_list_key(owner: str, name: str) -> str:
+    return key("list", owner, "baseline", quote(name, safe=""))
+
+
+def score(time: datetime) -> str:
+    """As text, since Lua would write a number of this size with too few digits."""
+    return str((time - EPOCH) // MICROSECOND)
+
+
+def stretch(first: datetime | None, last: datetime | None) -> tuple[str, str]:
+    return score(first) if first else "-inf", score(last) if last else "+inf"
+
+
+def pack(entry: Entry) -> bytes:
+    return zlib.compress(entry.model_dump_json().encode())
+
+
+def unpack(member: bytes) -> bytes:
+    """The entry as JSON."""
+    return zlib.decompress(member[SUBMITTED_DIGITS:])

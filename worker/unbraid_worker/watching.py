@@ -1,0 +1,46 @@
+"""Compare a job's result with the baseline that it names."""
+
+from dataclasses import replace
+from datetime import timedelta
+
+from unbraid_core.modal.comparing import Expectation, with_comparison
+from unbraid_core.modal.reading import reading_of
+from unbraid_core.result import Notice, Result
+from unbraid_store.entries import AHEAD_SECONDS
+from unbraid_store.job import Job
+from unbraid_store.leases import Compared, Leases
+
+GONE = Notice(
+    code="baseline_gone",
+    message="The baseline was deleted while this job waited, so nothing was compared.",
+)
+AHEAD = Notice(
+    code="recorded_in_future",
+    message="recorded_at is more than a day ahead, so until then this record does not count "
+    "towards the state of a structure that has others. Check the logger's clock.",
+)
+
+
+class Watch:
+    """For a job without a baseline, this expects nothing and changes nothing."""
+
+    def __init__(self, leases: Leases, job: Job) -> None:
+        self._job, self._kept = job, leases.baseline(job)
+        self._expected = Expectation(self._kept.baseline, job.conditions) if self._kept else None
+
+    @property
+    def frequencies(self) -> list[float]:
+        return self._expected.frequencies if self._expected else []
+
+    def compare(self, result: Result) -> tuple[Result, Compared | None]:
+        job, summary = self._job, result.summary
+        if self._kept is None or self._expected is None:
+            if job.baseline is not None:
+                summary.warnings.append(GONE)
+            return result, None
+        reading = reading_of(summary, job.recorded_at, job.conditions, job.id)
+        entry, notices = self._expected.compare(reading)
+        if job.recorded_at > job.created_at + timedelta(seconds=AHEAD_SECONDS):
+            notices.append(AHEAD)
+        result = replace(result, summary=with_comparison(summary, entry, notices))
+        return result, Compared(entry, self._kept.origin)
