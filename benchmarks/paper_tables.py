@@ -78,23 +78,27 @@ def as_published(method: str, enhancement: bool) -> Spec:
 
 def fitted(cases: list[Mixture], spec: Spec) -> np.ndarray:
     """RMSE by seed and source."""
-    return np.array(
-        [errors(separate(make_record(c.signals), spec).means, c.sources) for c in cases]
-    )
+    rows = []
+    for case in cases:
+        means = separate(make_record(case.signals), spec).means
+        assert means is not None
+        rows.append(errors(means, case.sources))
+    return np.array(rows)
 
 
 def print_row(name: str, found: np.ndarray, published: tuple[float, ...] | None = None) -> None:
     averages = found.mean(1)
     cells = [f"{value:.3f}" for value in found.mean(0)]
     cells.append(f"{averages.mean():.3f} ± {averages.std(ddof=1) / len(averages) ** 0.5:.3f}")
-    cells.append(f"{np.mean(published):.3f}" if published else "")
+    each = ", ".join(f"{value:.2f}" for value in published or ())
+    cells.append(f"{np.mean(published):.3f} ({each})" if published else "")
     print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
 def print_table(channels: int, seeds: int, samples: int) -> None:
     cases = [mixture(seed, channels, samples) for seed in range(seeds)]
     sources = " | ".join(f"Γ = {scale:g}" for scale in LENGTH_SCALES)
-    print(f"\n| 3 sources from {channels} channels | {sources} | Average | Published average |")
+    print(f"\n| 3 sources from {channels} channels | {sources} | Average | Published |")
     print("|---" * 6 + "|")
     for enhancement in (False, True):
         for method in METHODS:

@@ -8,6 +8,7 @@ from benchmarks.paper_tables import errors
 from tests.family.planted import (
     PUBLISHED,
     SKEWED,
+    coverage,
     curved,
     fit,
     noisy,
@@ -58,6 +59,13 @@ def test_the_mixture_prior_separates_white_sources_from_a_random_start(monkeypat
     result = fit(noisy(SKEWED @ SPIKY), method="half-vae", prior="gaussian-mixture")
     assert rmse(result, SPIKY) < 0.08
     assert result.summary.length_scales == [None, None]
+    assert result.variances.mean() < 0.005
+
+
+def test_the_variances_widen_for_white_gaussian_sources_which_stay_mixed():
+    sources = np.random.default_rng(0).normal(size=(2, 1000))
+    result = fit(noisy(SKEWED @ sources), method="half-vae", prior="gaussian-mixture")
+    assert result.variances.mean() > 0.015
 
 
 def test_equation_19_finds_three_sources_in_two_channels():
@@ -75,6 +83,8 @@ def test_the_mlp_decoder_undoes_a_curved_mixing_from_a_random_start(monkeypatch)
     assert rmse(result, SMOOTH) < 0.15 < 0.25 < rmse(linear, SMOOTH)
     assert result.summary.mixing is None
     assert np.sqrt(result.summary.noise_variances) == pytest.approx([0.02] * 3, rel=0.3)
+    assert coverage(result, SMOOTH) > 0.8
+    assert result.variances.mean() < 0.05
 
 
 def test_each_enhancement_term_has_its_effect(monkeypatch):

@@ -25,7 +25,7 @@ def solve(task: Task) -> Separation:
     channels, sources = decoder.loadings.shape
     length = max(affordable(channels, sources, LONGEST_PIECE), model.window)
     progress = stage(task.progress, 0.8 if task.fitted is None else 0, 1)
-    inferred = infer(model, task.signals, length, progress)
+    inferred = infer(model, task.signals, length, progress, draw=task.with_arrays)
     arrays = {name: value.numpy(force=True).copy() for name, value in model.state_dict().items()}
     return Separation(
         model.prior.describe(),

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import avg_pool1d, pad
 
 from unbraid_core.progress import Progress, stage
-from unbraid_core.solvers.stochastic.algebra import Operator, times
+from unbraid_core.solvers.stochastic.algebra import times
 from unbraid_core.solvers.stochastic.decoder import Windows
 from unbraid_core.solvers.stochastic.fitting import Posterior
 from unbraid_core.solvers.stochastic.gaussian import Gaussian
@@ -21,7 +21,8 @@ NEWTON_STEPS = 60
 MOST_ROUNDS = 400
 # In nats a value: what the last Newton step may gain, and the last round within a step promise.
 SETTLED, SOLVED = 2e-4, 1e-6
-DRAWS = 24
+# Draws need less: stopped early, they err on the wide side.
+DRAWS, ROUGHLY_SOLVED = 16, 1e-4
 
 
 @dataclass(frozen=True)
@@ -33,15 +34,20 @@ class Inferred:
 
 
 @torch.no_grad()
-def infer(model: Model, signals: Tensor, length: int, progress: Progress) -> Inferred:
-    """Means and variances, (sources, samples), in overlapping pieces of `length` samples."""
+def infer(
+    model: Model, signals: Tensor, length: int, progress: Progress, draw: bool = True
+) -> Inferred:
+    """Means and variances, (sources, samples), in overlapping pieces of `length` samples.
+
+    Without `draw`, which is most of the work, variances are only those that the bound uses.
+    """
     samples = signals.shape[1]
     means = signals.new_empty(len(model.decoder.turn), samples)
     variances = torch.empty_like(means)
     elbo, converged = 0.0, True
     for start, kept in _pieces(samples, length):
         report = stage(progress, kept.start / samples, kept.stop / samples)
-        piece = _infer_piece(model, signals[:, start : start + length], report)
+        piece = _infer_piece(model, signals[:, start : start + length], report, draw)
         within = slice(kept.start - start, kept.stop - start)
         means[:, kept], variances[:, kept] = piece.means[:, within], piece.variances[:, within]
         elbo += piece.elbo * (kept.stop - kept.start) / min(length, samples)
@@ -61,7 +67,7 @@ def _pieces(samples: int, length: int) -> Iterator[tuple[int, slice]]:
         done = end
 
 
-def _infer_piece(model: Model, signals: Tensor, progress: Progress) -> Inferred:
+def _infer_piece(model: Model, signals: Tensor, progress: Progress, draw: bool) -> Inferred:
     samples = signals.shape[1]
     data = Windows.of(signals[:, None])
     if isinstance(model.prior, KernelPrior):
@@ -78,9 +84,9 @@ def _infer_piece(model: Model, signals: Tensor, progress: Progress) -> Inferred:
     prior = posterior.prior()
     bound = model.bound(posterior.means, prior, data)
     variances = bound.spread.variances.expand_as(means)
-    if isinstance(prior, Stationary) and not model.shared_variance:
-        variances = _drawn_variances(posterior, prior, stage(progress, 0.5, 1))
-    if not model.shared_variance:
+    if draw and not model.shared_variance:
+        if isinstance(prior, Stationary):
+            variances = _drawn_variances(posterior, prior, stage(progress, 0.5, 1))
         variances = variances + variances_from(model, posterior.means)
     progress(1.0)
     elbo = -float(bound.loss)
@@ -109,7 +115,8 @@ def _settle(posterior: Posterior, progress: Progress) -> bool:
         prior = posterior.prior()
         information, slope = posterior.linearise(prior)
         report = stage(progress, step / NEWTON_STEPS, (step + 1) / NEWTON_STEPS)
-        move = _solve(information, prior, prior.preconditioner(information), slope, report)
+        steps = newton_steps(information, prior, prior.preconditioner(information), slope)
+        move = _solve(steps, SOLVED, report)
         gain = _descend(posterior, prior, move)
         posterior.variances.copy_(model.spread(information, prior).variances)
         if step and gain < SETTLED * move.numel():
@@ -132,14 +139,11 @@ def _descend(posterior: Posterior, prior: Gaussian, move: Tensor) -> float:
     return 0.0
 
 
-def _solve(
-    information: Tensor, prior: Gaussian, precondition: Operator, slope: Tensor, progress: Progress
-) -> Tensor:
-    steps = newton_steps(information, prior, precondition, slope)
+def _solve(steps: Iterator[tuple[Tensor, Tensor]], tolerance: float, progress: Progress) -> Tensor:
     for taken in range(MOST_ROUNDS):
         progress(taken / MOST_ROUNDS)
         solution, energy = next(steps)
-        if energy < SOLVED * slope.numel():
+        if energy < tolerance * solution.numel():
             break
     return solution
 
@@ -160,5 +164,6 @@ def _drawn_variances(posterior: Posterior, prior: Stationary, progress: Progress
         truth = prior.draw(total)
         slope = times(information, truth) + times(seen, weights * torch.randn_like(weights))
         report = stage(progress, draw / DRAWS, (draw + 1) / DRAWS)
-        total += (truth - _solve(information, prior, precondition, slope, report)).square()
+        steps = newton_steps(information, prior, precondition, slope)
+        total += (truth - _solve(steps, ROUGHLY_SOLVED, report)).square()
     return avg_pool1d(total / DRAWS, 3, 1, 1, count_include_pad=False)

@@ -71,6 +71,8 @@ class Pointwise:
     def firmness(self, features: Tensor, means: Tensor, noise: Tensor) -> Tensor:
         # The mean square of each source's score: 1 for a Gaussian, and more for anything else.
         sharpness = self.pull(means - self.centre).square().mean((1, 2))
+        # A mixture fitted to Gaussian samples shows up to about this much by chance.
+        sharpness = sharpness - 3 / means[0].numel() ** 0.5
         # A leak can be paid for by one in the other direction, so two Gaussians turn freely.
         softness = 1 / sharpness.clamp(min=1)
         others = (softness.sum() - softness) / max(len(means) - 1, 1)
