@@ -77,7 +77,7 @@ def _modes(
     """Frequencies in Hz, and a function from places (points, 2) to shapes (points, modes)."""
     along, across = (grid.ravel() for grid in np.meshgrid(np.arange(1, 7), np.arange(3)))
     if kind == "bridge":  # bending, then two torsional families
-        torsion = rng.uniform(2.2, 3.4) * along * across
+        torsion = rng.uniform(2.2, 3.4) * along * across**1.3
         frequencies = rng.uniform(0.8, 2.5) * np.where(across, torsion, along**2)
     elif kind == "slab":  # nearly square, so its modes come in close pairs
         frequencies = rng.uniform(0.9, 1.6) * (

@@ -13,7 +13,7 @@ from unbraid_core.solvers.collapsed import dependence, enhancing
 from unbraid_core.solvers.collapsed.bands import Periodogram
 from unbraid_core.solvers.collapsed.bursts import find_bursts
 from unbraid_core.solvers.collapsed.objective import evaluate
-from unbraid_core.solvers.collapsed.peaks import resolving
+from unbraid_core.solvers.collapsed.peaks import resolving, rewidened
 from unbraid_core.solvers.collapsed.polish import polish
 from unbraid_core.solvers.collapsed.posterior import prior_of, redrawn
 from unbraid_core.solvers.collapsed.repair import Repaired, bridged
@@ -102,7 +102,7 @@ def fit_record(task: Task, record: Repaired, tick: Tick) -> Fitted:
         fit = score(fit.best, bands, 50, tick=tick, penalty=penalty)
     elif band is None and not bursts:
         fit = replace(fit, model=polish(fit, record.signals, tick))
-    fit = replace(fit, model=fit.best)
+    fit = replace(fit, model=rewidened(fit.best, fit.bands) if fit.model.background else fit.best)
     weight = dependence.DEFAULT_WEIGHT if spec.adversary_weight is None else spec.adversary_weight
     adversary, pinned = None, []
     if spec.method == "half-avae" and weight:

@@ -15,6 +15,7 @@ from unbraid_core.solvers.collapsed.scoring import WIDEST_MODE
 LEAST_DAMPING = 5e-4
 # A peak this heavily damped may be a filter's pass band, so it must have a resonance's shape.
 HEAVY, MISSHAPEN = 0.06, 8.0
+CLEAR = 6.0  # the prominence that no interference reaches
 # An overtone of a mode that is not quite linear is at most this share of it.
 OVERTONE, HIGHEST_OVERTONE = 0.01, 6
 
@@ -41,7 +42,8 @@ def kinds_of(
             damping = rates[index] / centres[index]
             prominent = evident[index] and support.prominence[index] > 1 + 20 * damping
             shaped = damping < HEAVY or support.dispersion[index] < MISSHAPEN
-            kinds.append("mode" if prominent and shaped else "broadband")
+            own = support.prominence[index] > CLEAR or not _is_echo(model, index, support.evidence)
+            kinds.append("mode" if prominent and shaped and own else "broadband")
     overtones = _overtones(periodogram, model, np.array(kinds), strengths)
     return [
         "harmonic" if overtone else kind for kind, overtone in zip(kinds, overtones, strict=True)
@@ -76,6 +78,18 @@ def multiples(
         & (orders <= highest)
         & (miss < np.minimum(rates, 0.003 * centres) + periodogram.resolution / 2)
     )
+
+
+def _is_echo(model: Model, index: int, evidence: np.ndarray) -> bool:
+    """Modes that share a load interfere, which raises bumps between them that are made of their
+    own shapes. It takes twice as many channels as shapes to tell."""
+    centres, count = model.poles()[0], min(4, model.channels // 2)
+    stronger = np.flatnonzero(evidence > 1.5 * evidence[index])
+    near = stronger[np.argsort(np.abs(np.log(centres[stronger] / centres[index])))[:count]]
+    if count < 3 or not len(near):
+        return False
+    column, span = model.mixing[0, :, index], torch.linalg.qr(model.mixing[0][:, near]).Q
+    return bool((span.mH @ column).norm() > 0.9 * column.norm())
 
 
 def _is_line(periodogram: Periodogram, at: Evaluation, index: int) -> bool:

@@ -12,8 +12,9 @@ from unbraid_core.progress import Tick
 from unbraid_core.solvers.collapsed.background import first_background
 from unbraid_core.solvers.collapsed.bands import Bands, Periodogram
 from unbraid_core.solvers.collapsed.evidence import chance, standing
-from unbraid_core.solvers.collapsed.kernels import USUAL, Kernel
+from unbraid_core.solvers.collapsed.kernels import LINE, USUAL, Kernel, half_width
 from unbraid_core.solvers.collapsed.model import Model
+from unbraid_core.solvers.collapsed.objective import evaluate
 from unbraid_core.solvers.collapsed.scan import Peak, scan
 from unbraid_core.solvers.collapsed.scoring import Fit, score
 
@@ -25,6 +26,7 @@ ROUNDS = 6
 SCAN_DISCOUNT, MISFIT_DISCOUNT = 5.0, 8.0  # nats
 # Peaks of one shape with no dip between them are one mode, whose frequency wanders.
 SAME_SHAPE, NO_DIP = 0.8, 1.4
+OVERSTATED = 0.6  # the power seen in a peak, over the model's
 MISFIT = 1.4  # times the dispersion of the neighbours
 
 
@@ -94,6 +96,23 @@ def resolving(periodogram: Periodogram, model: Model) -> Bands:
     return bands.floored(TRUST) if model.mixing.is_complex() else bands
 
 
+def rewidened(model: Model, bands: Bands) -> Model:
+    """A far too strong line has, by its leakage, the near skirts of a mode, and wins where the far
+    ones are missing. Give such a peak the power that was seen, and the width that keeps its skirts.
+    """
+    at, leak = evaluate(model, bands), float(bands.leakage.width)
+    expected, seen = (part[0] for part in at.along(model.mixing))
+    power = at.densities[0, :, 0]
+    core = power.square() * bands.widths
+    shares = ((core * seen).sum(1) / (core * expected).sum(1)).nan_to_num(1).clamp(min=0.02)
+    wrong = (shares < OVERSTATED) & ((power * expected).amax(1) > 0.8)
+    widths = half_width((-model.priors[0, :, 0]).exp(), leak) / shares
+    rates = (widths.square() - (LINE**2 - 1) * leak**2).sqrt() - leak
+    priors = model.priors.clone()
+    priors[0, wrong, 0] = -rates[wrong].log()
+    return replace(model, priors=priors, mixing=model.mixing * shares.where(wrong, 1).sqrt())
+
+
 def _with_peaks(model: Model, peaks: list[Peak]) -> Model:
     priors = [[-math.log(peak.rate), peak.frequency, *USUAL] for peak in peaks]
     # An old peak with a new one on its shoulder was too wide.
@@ -107,10 +126,11 @@ def _with_peaks(model: Model, peaks: list[Peak]) -> Model:
 
 def _merged(model: Model, periodogram: Periodogram) -> Model:
     centres, rates = model.poles()
-    powers = model.mixing[0].abs().square().sum(0).cpu().numpy()
+    # A step can take a column to exactly zero.
+    powers = model.mixing[0].abs().square().sum(0).cpu().numpy() + 1e-100
     widths = NO_DIP * rates + periodogram.resolution / 2
     close = np.abs(centres[:, None] - centres) < widths[:, None] + widths
-    close &= model.similarity() > SAME_SHAPE
+    close &= (model.similarity() > SAME_SHAPE) | np.eye(model.count, dtype=bool)
     priors, mixing = model.priors.clone(), model.mixing.clone()
     free, kept = np.ones(model.count, bool), []
     for lead in np.argsort(-powers).tolist():

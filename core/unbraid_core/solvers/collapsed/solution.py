@@ -78,7 +78,9 @@ def solution_of(fitted: Fitted, groups: list[Group], band: tuple[float, float] |
     sources, doubts = [], bands.weights[:0]
     if groups:
         laplace = Laplace.around(model, bands, fitted.pinned)
-        deviations, shares = laplace.pole_deviations(), _shares(at, mixing, weights)
+        dispersions = np.ones(model.count)
+        dispersions[[group.lead for group in groups]] = [group.dispersion for group in groups]
+        deviations, shares = laplace.pole_deviations(dispersions), _shares(at, mixing, weights)
         sources = [_found(at, *pair, deviations) for pair in zip(groups, shares, strict=True)]
         doubts = laplace.source_variances(weights)
     rest = model.spectrum(
@@ -117,9 +119,7 @@ def _found(
         return Found(*facts, centre / math.tau, explained_variance=share)
     if group.kind != "mode":
         return Found(*facts, explained_variance=share)
-    centre_sd, rate_sd = (
-        float(values[group.lead]) * group.dispersion**0.5 for values in deviations
-    )
+    centre_sd, rate_sd = (float(values[group.lead]) for values in deviations)
     natural = math.hypot(centre, rate)
     frequency = natural / math.tau, centre_sd / math.tau
     return Found(*facts, *frequency, slowest / natural, rate_sd / natural, share)

@@ -53,14 +53,18 @@ class Laplace:
                 break
         return Laplace(model, bands, root.masked_fill(failed > 0, torch.nan))
 
-    def pole_deviations(self) -> tuple[np.ndarray, np.ndarray]:
-        """The standard deviations of each component's frequency and decay rate."""
+    def pole_deviations(self, dispersions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The standard deviations of each component's frequency and decay rate.
+
+        `dispersions` are how much more than chance the spectrum scatters around each.
+        """
         variances = torch.cholesky_inverse(self.root).diagonal()
         deviations = unpack(self.model, variances[None])[1][0].sqrt().cpu().numpy()
         rates, samples = self.model.poles()[1], self.bands.samples / self.bands.dispersion
         # No record knows a pole better than it would without noise.
         frequency = np.maximum(deviations[:, 1], np.sqrt(rates / samples))
         rate = np.maximum(deviations[:, 0] * rates, np.sqrt((rates + 1 / samples) / samples))
+        frequency, rate = frequency * dispersions**0.5, rate * dispersions**0.5
         if self.model.background is None:
             return frequency, rate
         return np.hypot(frequency, SKEW * rates), np.hypot(rate, WIDENING * rates)
