@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from tests.service.first_release import beam, beam_job
+
 PATIENCE_MS = 60_000
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="chromium is not on PATH")
@@ -82,6 +84,31 @@ def test_a_refusal_points_to_the_field_that_settles_it(page, service, tmp_path, 
     lead = page.frame_locator("#report").locator(".lead")
     expect(lead).to_contain_text("2 channels, 300 samples at 12.5 Hz")
     expect(page.get_by_role("alert")).to_be_hidden()
+
+
+def test_compare_with_a_baseline_and_follow_the_fleet_to_its_report(page, service, tmp_path):
+    jobs = [beam_job(service, day)["id"] for day in (1, 2)]
+    service.http.put("/baselines/pier%201", json={"jobs": jobs}).raise_for_status()
+    table = np.vstack([np.arange(1500) / 20, beam(3, stiffness=0.6).signals, np.full(1500, 1.5)]).T
+    path, header = tmp_path / "pier.csv", "time,middle,quarter,air"
+    np.savetxt(path, table, delimiter=",", header=header, comments="")
+    page.goto(service.url)
+    page.get_by_text("More options").click()
+    page.get_by_label("Baseline").fill("pier 1")
+    expect(page.locator("#names option[value='pier 1']")).to_be_attached()
+    page.get_by_label("Conditions").fill("temperature=air, wind=3")
+    page.get_by_label("Recorded at").fill("2025-02-03T04:05")
+
+    page.locator("#files").set_input_files(path)
+
+    frame = page.frame_locator("#report")
+    expect(frame.locator("#comparison")).to_contain_text("2 changed")
+    job = service.job({"id": page.url.partition("#job=")[2]})
+    assert job["conditions"] == {"temperature": 1.5, "wind": 3}
+    page.get_by_role("button", name="Show my structures").click()
+    frame.get_by_role("link", name="pier 1").click()
+    expect(frame.locator(".lead")).to_contain_text("Last record 2025-02-03 04:05")
+    assert frame.locator("html").evaluate(OVERFLOW) == [0, 0]
 
 
 def test_asks_for_a_key_shows_progress_outlasts_an_outage_and_cancels(page, idle_service, files):

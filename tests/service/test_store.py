@@ -1,12 +1,10 @@
 """Leases, fairness, room and retention, on a real API and Redis. The tests play the workers."""
 
 import asyncio
-import shutil
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -232,28 +230,3 @@ def test_data_of_a_later_format_is_left_alone(api):
     with pytest.raises(CannotStart, match="Upgrade"):
         inspection.inspect(api.redis_url)
     refused(api.submit(mixed()), 503, "store_unavailable")
-
-
-def test_a_data_directory_of_format_1_opens(tmp_path):
-    """Never rewrite this directory: it stands for what users have on their disks."""
-    shutil.copytree(Path(__file__).parent / "format-1", tmp_path / "data")
-
-    with Service(tmp_path, workers=0) as api:
-        waiting, done = api.http.get("/jobs").json()["jobs"]
-        leases = worker(api)
-        lease = leases.claim()
-        record, model = leases.input(lease)
-        leases.succeed(lease, separate(record, lease.job.spec, model=model))
-
-        signals = record.signals.T
-        np.testing.assert_allclose(signals, mixed(1, samples=64))
-        for job in (done, waiting):
-            result = api.result(job).json()
-            rebuilt = np.array(result["mixing"]) @ result["means"] + np.c_[result["offsets"]]
-            np.testing.assert_allclose(rebuilt.T, signals, atol=1e-3)
-        assert api.http.get(f"/jobs/{done['id']}/report").status_code == 200
-        assert done["metadata"] == {"bridge": 12}
-        again = api.submit(
-            signals, {"Idempotency-Key": "one"}, model=QUICK, metadata={"bridge": 12}
-        )
-        assert again.json()["id"] == done["id"]

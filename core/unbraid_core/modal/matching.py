@@ -96,7 +96,7 @@ def _shape_odds(
     usual = ((1.02 - known.macs)[:, None] / share.clip(0.01)).clip(max=0.3)
     misfit = 1 - macs
     odds = np.minimum(channels - 1, 3) * np.log(0.3 / (misfit + usual)) - misfit / (
-        3 * usual + 0.05
+        3 * usual + 0.02
     )
     return np.where(channels > 1, odds, 0)
 

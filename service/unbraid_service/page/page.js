@@ -39,7 +39,7 @@ function range(name) {
 function conditions(text) {
   const pairs = text.split(",").map((item) => item.split("=").map((part) => part.trim()));
   const value = (part) => (part && Number.isFinite(Number(part)) ? Number(part) : part);
-  if (pairs.some((pair) => pair.length > 2 || pair.some((part) => !part || /^\d+$/.test(pair[0])))) {
+  if (pairs.some((pair) => pair.length > 2 || pair.includes("") || /^-?\d/.test(pair[0]))) {
     throw new Error("Give the conditions as name=number or name=column, with commas between.");
   }
   return JSON.stringify(Object.fromEntries(pairs.map(([name, to = name]) => [name, value(to)])));
@@ -236,7 +236,7 @@ fields.baseline.onfocus = async () => {
   // Only a convenience: without the list, a name can still be typed.
   const answer = await ask("baselines").catch(() => null);
   const fleet = answer ? (await answer.json()).baselines : [];
-  $("names").replaceChildren(...fleet.map(({ name }) => new Option(name)));
+  $("names").replaceChildren(...fleet.map(({ name }) => new Option(name, name)));
 };
 $("cancel").onclick = () => cancel();
 $("form").onsubmit = (event) => {

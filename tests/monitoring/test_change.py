@@ -1,0 +1,121 @@
+"""The change test: its false-alarm rate, its power, and what it makes of conditions."""
+
+from datetime import timedelta
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from tests.monitoring.planted import START, Structure, judge
+from unbraid_core.modal.baseline import MOST_RECORDS
+from unbraid_core.modal.comparing import Expectation
+from unbraid_core.modal.learning import extend, learn, spread
+from unbraid_core.modal.scatter import Regression
+
+# What a ground storey that is 5% softer does to five modes.
+DAMAGE = np.array([-0.0085, -0.0076, -0.0053, -0.0026, -0.001])
+
+
+def thermal(celsius, knee=0):
+    return 0.01 * (30 - celsius) / 40 + 0.002 * max(knee - celsius, 0)
+
+
+def seasons(structure, temperatures, damage=0, knee=0):
+    return [structure.reading(thermal(c, knee) + damage, temperature=c) for c in temperatures]
+
+
+def alarms(baseline, readings):
+    return sum(judge(baseline, reading).verdict == "changed" for reading in readings)
+
+
+@pytest.mark.parametrize("count", [8, 40, 1000])
+def test_without_an_own_error_the_band_is_students_prediction_interval(count):
+    values = 1e-3 * np.random.default_rng(0).normal(size=count)
+    regression = Regression(np.ones((count, 1)), values, np.full(count, 1e-10))
+
+    band = regression.predict(np.ones(1)).band(0.002)
+
+    scale = values.std(ddof=1) * (1 + 1 / count) ** 0.5
+    expected = stats.t.interval(0.998, count - 1, values.mean(), scale)
+    np.testing.assert_allclose(band, expected, rtol=0.04)
+
+
+@pytest.mark.parametrize(
+    ("records", "world"),
+    [(1, {"drift": 0.005}), (3, {"scatter": 0.005}), (6, {"stated": 3e-4}), (6, {"drift": 0.005})],
+)
+def test_the_false_alarm_rate_holds_with_few_records(records, world):
+    structure, count = Structure(**world), 0
+    for _ in range(30):
+        baseline = learn(structure.readings(records)).model_copy(update={"false_alarm_rate": 0.1})
+        expected = Expectation(baseline, {})
+        count += sum(expected.compare(r)[0].verdict == "changed" for r in structure.readings(4))
+
+    assert count <= stats.binom.ppf(0.95, 120, 0.1)
+
+
+def test_slight_damage_is_seen_after_eight_records():
+    structure = Structure()
+
+    found = [
+        alarms(learn(structure.readings(8)), structure.readings(3, shifts=DAMAGE))
+        for _ in range(10)
+    ]
+
+    assert sum(found) >= 29
+
+
+def test_a_poor_estimate_has_a_wider_band():
+    structure = Structure()
+    baseline = learn(structure.readings(8))
+    structure.error = structure.stated = 0.01
+
+    assert alarms(baseline, structure.readings(20)) == 0
+
+
+@pytest.mark.parametrize("knee", [0, 6])
+def test_damage_is_seen_under_temperature_with_a_knee(knee):
+    structure, temperatures = Structure(), np.linspace(-9.5, 29, 20)
+    baseline = learn(seasons(structure, np.linspace(-10, 30, 24), knee=knee))
+
+    assert all(abs(each.at - knee) < 1.5 for each in baseline.knees)
+    assert sum(each.weight for each in baseline.knees) == pytest.approx(1)
+    assert alarms(baseline, seasons(structure, temperatures, knee=knee)) <= 1
+    assert alarms(baseline, seasons(structure, temperatures, DAMAGE, knee)) == 20
+
+
+def test_conditions_that_are_outside_missing_or_unknown_are_warned_of():
+    structure = Structure()
+    summer = learn(seasons(structure, np.linspace(10, 30, 12)))
+
+    frost = judge(summer, *seasons(structure, [-10]))
+    other = judge(summer, structure.reading(thermal(12), wind=3))
+
+    assert summer.knees == []
+    assert (frost.verdict, frost.warnings) == ("ok", ["condition_out_of_range"])
+    assert (other.verdict, other.warnings) == ("ok", ["condition_missing", "condition_unused"])
+    year = extend(summer, seasons(structure, np.linspace(-10, 9, 12)))
+    assert judge(year, *seasons(structure, [-8], DAMAGE)).verdict == "changed"
+
+
+def test_the_condition_that_matters_is_found_among_others():
+    structure, rng = Structure(), np.random.default_rng(0)
+
+    def reading(celsius, damage=0):
+        others = {"wind": rng.uniform(0, 9), "lanes": 2, "kelvin": celsius + 273.15}
+        return structure.reading(thermal(celsius) + damage, temperature=celsius, **others)
+
+    baseline = learn([reading(celsius) for celsius in np.linspace(-10, 30, 30)])
+
+    assert [alarms(baseline, [reading(-7, d), reading(20, d)]) for d in (0, DAMAGE)] == [0, 2]
+
+
+def test_a_long_history_is_thinned_without_losing_its_rare_weather():
+    records = [(START + timedelta(hours=n), {"temperature": 10 + n % 7}) for n in range(5000)]
+    records[1234][1]["temperature"] = -20
+
+    chosen = spread(records)
+
+    assert len(set(chosen)) == MOST_RECORDS
+    assert 1234 in chosen
+    assert np.diff(chosen).max() < 50
