@@ -5,8 +5,11 @@ import itertools
 import pytest
 import torch
 from torch import nn
+from torch.autograd import grad
+from torch.distributions import MultivariateNormal
 
 from unbraid_core import Spec
+from unbraid_core.methods.snica import WINDOW, Switching
 from unbraid_core.neural import Group, keep, ranking, search, train
 from unbraid_core.neural.invertible import Invertible
 from unbraid_core.neural.priors import Prior, log_chain
@@ -79,6 +82,28 @@ def test_the_forward_algorithm_sums_over_every_path():
         for path in itertools.product(range(3), repeat=5)
     )
     torch.testing.assert_close(log_chain(emissions, first, moves), total.log())
+
+
+def test_snicas_draws_and_gradients_are_those_of_the_dense_posterior():
+    model, signals = Switching(1, 2, 1, 2), torch.randn(2, 1, WINDOW)
+    (means, precisions), chain = model.evidence(signals), model.chain()[0, 0]
+    precision = chain.T @ chain + precisions.flatten().diag()
+    centre = torch.linalg.solve(precision, (precisions * means).flatten())
+    exact = MultivariateNormal(centre, precision_matrix=precision)
+    draws, entropy = model.draw(signals.expand(-1, 4000, -1))
+
+    def gradient(value):
+        parameters = [model.guide, *model.encoder.parameters()]
+        return torch.cat([g.flatten() for g in grad(value, parameters, retain_graph=True)])
+
+    scatter = (draws - centre.detach()).square().sum(3).mean()
+    for value, truth, share in (
+        (entropy[0] / 4000, exact.entropy(), 1e-4),
+        (draws.sum(3).mean(), centre.sum(), 0.1),
+        (scatter, exact.variance.sum(), 0.05),
+    ):
+        assert value.item() == pytest.approx(truth.item(), rel=share)
+        assert (gradient(value) - gradient(truth)).norm() < share * gradient(truth).norm()
 
 
 def test_a_pair_is_consecutive_and_carries_its_later_times_label():

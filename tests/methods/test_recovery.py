@@ -11,13 +11,14 @@ from benchmarks import mixtures
 from benchmarks.mixtures import mcc
 from unbraid_core import Spec, make_record, separate
 from unbraid_core.catalogue import FAMILY, METHODS
-from unbraid_core.methods import RUNNERS
+from unbraid_core.methods import RUNNERS, snica
 
 SMALL = {"seed": 0, "sources": 3, "samples": 8192}
 SEGMENTS = partial(mixtures.segmented, segments=20, **SMALL)
 STEPS = partial(mixtures.sparse_steps, **SMALL)
 DISTORTED = partial(mixtures.distorted, 1, sources=3, samples=8192)
 QUICK = {"depth": 5, "steps": 150, "restarts": 3}
+PAIR = QUICK | {"restarts": 2}
 # Each method's case, its options, and the MCC that it must reach and the floor must miss.
 CASES = {
     "fastica": (partial(mixtures.non_gaussian, **SMALL), {}, 0.998),
@@ -28,19 +29,19 @@ CASES = {
     "gcl": (SEGMENTS, QUICK, 0.98),
     "ice-beem": (SEGMENTS, QUICK, 0.98),
     "ivae": (SEGMENTS, QUICK, 0.98),
-    "pcl": (STEPS, QUICK, 0.98),
+    "pcl": (STEPS, PAIR, 0.98),
     "slow-vae": (STEPS, QUICK, 0.98),
-    "iia": (partial(mixtures.driven, **SMALL), QUICK | {"steps": 300}, 0.95),
-    "hm-nica": (partial(mixtures.hidden_chain, **SMALL), QUICK, 0.98),
+    "iia": (partial(mixtures.driven, **SMALL), PAIR | {"steps": 200}, 0.98),
+    "hm-nica": (partial(mixtures.hidden_chain, **SMALL), PAIR, 0.98),
     "snica": (
         partial(mixtures.switching, 0, sources=2, samples=8192),
-        {"steps": 1200, "restarts": 2},
+        {"steps": 250, "restarts": 2},
         0.92,
     ),
     "post-nonlinear": (DISTORTED, {"steps": 400}, 0.98),
-    "adversarial": (DISTORTED, {"steps": 1200, "restarts": 2}, 0.98),
+    "adversarial": (DISTORTED, {"steps": 900, "restarts": 2}, 0.98),
 }
-SHARE_A_START = ["tcl", "gcl", "ice-beem", "pcl", "iia", "hm-nica", "post-nonlinear"]
+SHARE_A_START = ["tcl", "gcl", "ice-beem", "pcl", "iia", "hm-nica", "snica", "post-nonlinear"]
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 
@@ -111,6 +112,16 @@ def test_darmois_is_uniform_independent_and_wrong():
     assert np.abs(squares - np.eye(6)).max() < 0.06
     assert max(abs(stats.spearmanr(row, case.signals[0]).statistic) for row in means) > 0.9999
     assert mcc(means, case.sources) < 0.85
+
+
+def test_snica_starts_from_sources_and_not_from_the_square_of_one(monkeypatch):
+    rng = np.random.default_rng(0)
+    sources = mixtures.unit(mixtures.follow(rng.standard_normal((2, 8192)), np.array([0.97, 0.7])))
+    signals = mixtures.mix(rng, np.vstack([sources, sources[0] ** 2]), 1)
+    starts = []
+    monkeypatch.setattr(snica, "_imitate", lambda task, _, made: starts.extend(made @ task.signals))
+    found(mixtures.Planted(signals, sources), "snica", steps=1)
+    assert mcc(starts[0].numpy(), sources) > 0.98
 
 
 def test_gaussian_sources_keep_their_waveform():

@@ -14,10 +14,10 @@ from unbraid_core.task import Task
 JUDGED_BATCHES = 32
 
 
-def rows_of(signals: Tensor, size: int) -> Callable[[], Tensor]:
-    """Draws (channels, size) minibatches."""
-    sampler = Sampler(signals)
-    return lambda: sampler(size).signals[0, :, 0]
+def rows_of(signals: Tensor, size: int, run: int = 1) -> Callable[[], Tensor]:
+    """Draws (channels, samples) minibatches or, of runs, (channels, samples, run)."""
+    sampler = Sampler(signals, run=run)
+    return lambda: sampler(size).signals[0].mT.squeeze(2)
 
 
 def fit_best(

@@ -12,12 +12,12 @@ import torch
 from torch import Tensor, nn
 
 from unbraid_core.devices import blocks
-from unbraid_core.methods.free import fit_best
+from unbraid_core.methods.free import fit_best, rows_of
 from unbraid_core.methods.linear import count_sources, whitening_of
-from unbraid_core.methods.nonlinear import applying, standardised
-from unbraid_core.neural import MLP, arrays_of, load
+from unbraid_core.methods.nonlinear import applying, part_of, standardised
+from unbraid_core.methods.predictable import guesses
+from unbraid_core.neural import MLP, Group, arrays_of, load, train
 from unbraid_core.neural.priors import LOG_GAUSSIAN_MASS, log_chain, log_gaussian
-from unbraid_core.neural.samplers import Sampler
 from unbraid_core.progress import Progress
 from unbraid_core.result import Loss
 from unbraid_core.task import Separation, Task
@@ -27,6 +27,7 @@ MARGIN = 5  # times at each end of a window whose posterior lacks its neighbours
 UNITS = 48
 # A heavy KL term at first makes the sources follow the prior's dynamics before they fit details.
 FIRST_KL_WEIGHT = 16
+IMITATION_STEPS, STEPS = 200, 2000
 
 
 class Switching(nn.Module):
@@ -45,16 +46,35 @@ class Switching(nn.Module):
         self.lags: Tensor
         self.register_buffer("lags", lags)
 
-    def posterior(self, signals: Tensor) -> tuple[Tensor, Tensor]:
-        """From (channels, windows, times), the L with precision L L', and L' times the mean."""
+    def evidence(self, signals: Tensor) -> tuple[Tensor, Tensor]:
+        """Means and precisions: (channels, ...) -> (restarts, sources, ...)."""
         evidence = self.encoder(signals.flatten(1)).unflatten(2, signals.shape[1:])
         means, log_precisions = evidence.chunk(2, 1)
-        precisions = (log_precisions + 2).clamp(-8, 10).exp()
-        first, second, log_scale = self.guide[..., None, None, None].unbind(2)
-        rows = (self.lags[0] - first * self.lags[1] - second * self.lags[2]) * (-log_scale).exp()
-        factor = torch.linalg.cholesky_ex(rows.mT @ rows + torch.diag_embed(precisions + 0.01)).L
-        pulls = (precisions * means)[..., None]
-        return factor, torch.linalg.solve_triangular(factor, pulls, upper=False)
+        return means, (log_precisions + 2).clamp(-8, 10).exp() + 0.01
+
+    def chain(self) -> Tensor:
+        """The matrices that turn a window of each source into the guide's standard shocks."""
+        first, second, log_scale = self.guide[..., None, None].unbind(2)
+        return (self.lags[0] - first * self.lags[1] - second * self.lags[2]) * (-log_scale).exp()
+
+    def draw(self, signals: Tensor) -> tuple[Tensor, Tensor]:
+        """From (channels, windows, times), a draw of the posterior, and its entropy.
+
+        A draw is the posterior's mean under disturbed evidence. Neither gradient then passes
+        through a factorisation, which would be most of a step's cost.
+        """
+        (means, precisions), chain = self.evidence(signals), self.chain()
+        coupling = chain.mT @ chain
+        covariance, log_determinant = _invert(coupling, precisions)
+        shakes, shocks = torch.randn(2, *means.shape[1:], device=means.device)
+        pulls = precisions * means + precisions.sqrt() * shakes + shocks[..., 2:] @ chain
+        draws = _times(covariance, pulls.detach())
+        # These two terms add nothing but their gradients.
+        draws = draws + _times(covariance, _slope(pulls - draws @ coupling - precisions * draws))
+        trace = (covariance.sum(2) * coupling).sum((1, 2, 3))
+        trace = trace + (covariance.diagonal(0, 3, 4) * precisions).sum((1, 2, 3))
+        constant = means[0].numel() * (LOG_GAUSSIAN_MASS + 0.5)
+        return draws, constant - (log_determinant + _slope(trace)) / 2
 
     def log_prior(self, sources: Tensor) -> Tensor:
         """(restarts, sources, windows, times) -> (restarts, sources, windows)."""
@@ -71,24 +91,65 @@ class Switching(nn.Module):
 
     def forward(self, signals: Tensor, done: Tensor) -> Tensor:
         """Minus the ELBO of one time."""
-        factor, centre = self.posterior(signals)
-        draws = centre + torch.randn_like(centre[:1])
-        sources = torch.linalg.solve_triangular(factor.mT, draws, upper=True)[..., 0]
-        entropy = (LOG_GAUSSIAN_MASS + 0.5 - factor.diagonal(0, 3, 4).log()).sum(3)
-        divergence = -(self.log_prior(sources) + entropy).sum(1).mean(1) / WINDOW
+        sources, entropy = self.draw(signals)
+        divergence = -(self.log_prior(sources).sum((1, 2)) + entropy) / signals[0].numel()
         errors = self.decoder(sources.flatten(2)) - signals.flatten(1)
         fit = log_gaussian(errors, self.log_noise.clamp(min=-5)).sum(1).mean(1)
         return (FIRST_KL_WEIGHT - 2 * (FIRST_KL_WEIGHT - 1) * done).clamp(min=1) * divergence - fit
 
 
-def snica(task: Task) -> Separation:
+@torch.no_grad()
+def _invert(coupling: Tensor, precisions: Tensor) -> tuple[Tensor, Tensor]:
+    """Each window's covariance, and the sum of the log determinants of their inverses."""
+    matrices = coupling[:, :, None].repeat(1, 1, precisions.shape[2], 1, 1)
+    matrices.diagonal(0, 3, 4).add_(precisions)
+    factor = torch.linalg.cholesky_ex(matrices.mT).L
+    identity = torch.eye(WINDOW, device=factor.device)
+    inverse = torch.linalg.solve_triangular(factor, identity, upper=False)
+    return inverse.mT @ inverse, 2 * factor.diagonal(0, 3, 4).log().sum((1, 2, 3))
+
+
+def _times(covariance: Tensor, vectors: Tensor) -> Tensor:
+    return (vectors[..., None, :] @ covariance)[..., 0, :]
+
+
+def _slope(values: Tensor) -> Tensor:
+    """Zero, with the gradient of `values`."""
+    return values - values.detach()
+
+
+def _imitate(task: Task, model: Switching, unmixings: Tensor) -> None:
+    """Start the first restarts' networks at these linear sources."""
+    draw, count = rows_of(task.signals, 256), len(unmixings)
+
+    def error(done: Tensor) -> Tensor:
+        signals = draw()
+        means, sources = model.evidence(signals)[0], unmixings @ signals
+        rebuilt = model.decoder(means.detach())[:count]
+        return torch.cat([means[:count] - sources, rebuilt - signals], 1).square().mean((1, 2))
+
+    networks = [*model.encoder.parameters(), *model.decoder.parameters()]
+    train(
+        error,
+        [Group(networks, 0.01)],
+        min(task.spec.steps or STEPS, IMITATION_STEPS),
+        task.progress,
+    )
+
+
+def snica(task: Task, warm: bool = True) -> Separation:
     spec, signals, parameters, loss = task.spec, task.signals, task.fitted, Loss()
-    depth = spec.depth or 3
+    depth, restarts = spec.depth or 3, spec.restarts or 4
     if parameters is None:
-        sources = count_sources(task, len(whitening_of(signals)))
-        model = Switching(spec.restarts or 4, len(signals), sources, depth).to(signals.device)
-        sampler = Sampler(signals, run=WINDOW)
-        loss = Loss(elbo=-fit_best(task, model, lambda: sampler(WINDOWS).signals[0].mT, 3000, 0.01))
+        whitening = whitening_of(signals)
+        sources = count_sources(task, len(whitening))
+        model = Switching(restarts, len(signals), sources, depth).to(signals.device)
+        if warm:
+            # A quarter stay random, for sources that differ in their switching alone.
+            starts = guesses(part_of(task, 0, 0.01), whitening, sources, restarts - restarts // 4)
+            _imitate(part_of(task, 0.01, 0.03), model, starts)
+        task = part_of(task, 0.03, 1)
+        loss = Loss(elbo=-fit_best(task, model, rows_of(signals, WINDOWS, WINDOW), STEPS, 0.01))
         parameters = arrays_of(model)
     model = Switching(1, len(signals), parameters["guide"].shape[1], depth).to(signals.device)
     load(model, parameters)
@@ -104,14 +165,14 @@ def _smooth(model: Switching, signals: Tensor, progress: Progress) -> tuple[Tens
     samples, hop, device = signals.shape[1], WINDOW - 2 * MARGIN, signals.device
     sources = model.guide.shape[1]
     moments = signals.new_empty(2, sources, samples)
-    identity, offsets = torch.eye(WINDOW, device=device), torch.arange(WINDOW, device=device)
+    offsets, chain = torch.arange(WINDOW, device=device), model.chain()
     for block in blocks(samples, sources * WINDOW, device):
         progress(block.start / samples)
         starts = torch.arange(block.start, block.stop, hop, device=device) - MARGIN
         starts = starts.clamp(0, samples - WINDOW)
-        factor, centre = model.posterior(signals[:, starts[:, None] + offsets])
-        inverse = torch.linalg.solve_triangular(factor.mT, identity, upper=True)
-        both = torch.cat([(inverse @ centre)[..., 0], inverse.square().sum(4)])
+        means, precisions = model.evidence(signals[:, (starts[:, None] + offsets).clamp(min=0)])
+        covariance = _invert(chain.mT @ chain, precisions)[0]
+        both = torch.cat([_times(covariance, precisions * means), covariance.diagonal(0, 3, 4)])
         times = torch.arange(block.start, block.stop, device=device)
         windows = (times - block.start) // hop
         moments[:, :, block] = both[:, :, windows, times - starts[windows]]

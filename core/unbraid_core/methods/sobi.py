@@ -15,10 +15,10 @@ TOLERANCE = 1e-5  # radians
 
 
 def sobi(task: Task) -> Separation:
-    return separate_linearly(task, _unmix)
+    return separate_linearly(task, unmix)
 
 
-def _unmix(task: Task, whitening: Tensor) -> tuple[Tensor, bool]:
+def unmix(task: Task, whitening: Tensor) -> tuple[Tensor, bool]:
     white = whitening.to(task.signals) @ task.signals
     covariances: list[np.ndarray] = []
     for lag in (lag for lag in LAGS if 4 * lag < white.shape[1]):
