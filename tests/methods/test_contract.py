@@ -1,5 +1,6 @@
 """What every method owes its caller, whatever the quality of its fit."""
 
+import gc
 from dataclasses import replace
 
 import numpy as np
@@ -52,6 +53,18 @@ def test_a_model_fitted_on_a_gpu_gives_the_same_on_the_cpu(method):
     np.testing.assert_allclose(applied.means, fit.means, atol=0.01)
 
 
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_many_deep_restarts_are_captured_and_their_memory_comes_back():
+    def held_after(spec):
+        separate(CASE.record, spec, device="cuda")
+        gc.collect()
+        torch.cuda.empty_cache()
+        return torch.cuda.memory_allocated()
+
+    before = held_after(brief("likelihood"))
+    assert held_after(brief("likelihood", depth=32, restarts=16)) <= before
+
+
 @pytest.mark.parametrize("method", [name for name in NAMES if "steps" in METHODS[name].options])
 def test_training_can_be_cancelled(method):
     def cancel(fraction):
@@ -89,10 +102,11 @@ WITH_GAP[1, 7] = np.nan
         ({"signals": WITH_GAP}, {"method": "sobi"}, "missing samples.*half-avae"),
         ({"labels": np.arange(1500) % 3}, {"method": "tcl"}, "4 segments.*has 3.*nonstationary"),
         ({"labels": np.zeros(1500)}, {"method": "nonstationary"}, "2 segments.*has 1.*fastica"),
+        ({"labels": np.arange(7)}, {"method": "gcl"}, "7 values.*1500 samples.*fastica"),
         ({"labels": np.arange(1500.0)}, {"method": "ivae"}, "1,500 distinct.*pcl"),
         ({"signals": CASE.signals[:, :99], "labels": None}, {"method": "snica"}, "99.*half-avae"),
     ],
 )
 def test_a_refusal_names_a_method_that_would_work(changes, spec, message):
-    with pytest.raises(InvalidSpec, match=message):
+    with pytest.raises((InvalidSpec, InvalidRecord), match=message):
         check(replace(CASE, **changes).record, Spec(**spec))
