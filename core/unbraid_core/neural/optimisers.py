@@ -58,16 +58,20 @@ class Natural:
         # The relative part keeps the matrix positive in float32.
         self.damped.diagonal(0, 1, 2).mul_(1.001).add_(DAMPING)
         torch.linalg.cholesky_ex(self.damped.mT, out=(self.factor, self.failed))
-        half = torch.linalg.solve_triangular(
-            self.factor, _flat(gradients, 1)[..., None], upper=False
-        )
-        whole = torch.linalg.solve_triangular(self.factor.mT, half, upper=True)[..., 0]
+        half = _solve(self.factor, _flat(gradients, 1)[..., None], upper=False)
+        whole = _solve(self.factor.mT, half, upper=True)[..., 0]
         length = (TRUST / half.norm(dim=1)).clamp(max=self.rate) * (self.failed == 0)[:, None]
         self.velocity.mul_(MOMENTUM).add_((whole * length * pace).nan_to_num_(0, 0, 0))
         for parameter, part in zip(
             self.parameters, self.velocity.split(self.sizes, 1), strict=True
         ):
             parameter.data.sub_(part.view_as(parameter))
+
+
+def _solve(factors: Tensor, vectors: Tensor, upper: bool) -> Tensor:
+    # Torch may give more than 8 large systems to MAGMA, which is not safe to capture.
+    parts = zip(factors.split(8), vectors.split(8), strict=True)
+    return torch.cat([torch.linalg.solve_triangular(*part, upper=upper) for part in parts])
 
 
 def _flat(gradients: Sequence[Tensor], axis: int) -> Tensor:
