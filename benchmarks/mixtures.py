@@ -144,7 +144,8 @@ def hidden_chain(seed: int, sources: int = 5, samples: int = 32_768) -> Planted:
     rng = default_rng(seed)
     states = 2 * sources + 1
     path = visits(rng, states, samples, 100)
-    means, scales = rng.uniform([[[-0.5]], [[0.1]]], [[[0.5]], [[1]]], (2, sources, states))
+    means = rng.uniform(-0.5, 0.5, (sources, states))
+    scales = rng.uniform(0.1, 1, (sources, states))
     planted = rng.normal(means[:, path], scales[:, path])
     return Planted(mix(rng, planted, 3), planted)
 

@@ -38,8 +38,13 @@ SHOWN = 300  # samples in the figure
 HEADER = "| Case | Method | FastICA | MCC | Worst | Seconds |\n|---|---|---|---|---|---|"
 
 
-def run(case: Planted, method: str, device: str) -> Result:
-    return separate(case.record, Spec(method=method, sources=len(case.sources)), device=device)
+def run(case: Planted, method: str, device: str, steps: int | None = None) -> Result:
+    spec = Spec(method=method, sources=len(case.sources), steps=steps)
+    return separate(case.record, spec, device=device)
+
+
+def warm_up(case: Planted, method: str, device: str) -> None:
+    run(case, method, device, 4 if "steps" in METHODS[method].options else None)
 
 
 def score(case: Planted, result: Result) -> float:
@@ -49,7 +54,10 @@ def score(case: Planted, result: Result) -> float:
 
 def row(name: str, method: str, seeds: int, device: str) -> str:
     floors, scores, seconds = [], [], []
-    for case in map(CASES[name][0], range(seeds)):
+    for seed in range(seeds):
+        case = CASES[name][0](seed)
+        if seed == 0:
+            warm_up(case, method, device)
         result = run(case, method, device)
         floors.append(score(case, run(case, "fastica", device)))
         scores.append(score(case, result))
