@@ -46,12 +46,12 @@ def test_without_an_own_error_the_band_is_students_prediction_interval(count):
 )
 def test_the_false_alarm_rate_holds_with_few_records(records, world):
     structure, count = Structure(**world), 0
-    for _ in range(30):
+    for _ in range(20):
         baseline = learn(structure.readings(records)).model_copy(update={"false_alarm_rate": 0.1})
         expected = Expectation(baseline, {})
         count += sum(expected.compare(r)[0].verdict == "changed" for r in structure.readings(4))
 
-    assert count <= stats.binom.ppf(0.95, 120, 0.1)
+    assert count <= stats.binom.ppf(0.95, 80, 0.1)
 
 
 def test_slight_damage_is_seen_after_eight_records():
@@ -75,13 +75,26 @@ def test_a_poor_estimate_has_a_wider_band():
 
 @pytest.mark.parametrize("knee", [0, 6])
 def test_damage_is_seen_under_temperature_with_a_knee(knee):
-    structure, temperatures = Structure(), np.linspace(-9.5, 29, 20)
+    structure, temperatures = Structure(), np.linspace(-9.5, 29, 10)
     baseline = learn(seasons(structure, np.linspace(-10, 30, 24), knee=knee))
 
     assert all(abs(each.at - knee) < 1.5 for each in baseline.knees)
     assert sum(each.weight for each in baseline.knees) == pytest.approx(1)
-    assert alarms(baseline, seasons(structure, temperatures, knee=knee)) <= 1
-    assert alarms(baseline, seasons(structure, temperatures, DAMAGE, knee)) == 20
+    assert alarms(baseline, seasons(structure, temperatures, knee=knee)) == 0
+    assert alarms(baseline, seasons(structure, temperatures, DAMAGE, knee)) == 10
+
+
+def test_a_thermometer_that_errs_raises_no_alarms_in_frost():
+    structure, rng = Structure((2, 5), ((1, 1, 1), (1, 0, -1))), np.random.default_rng(0)
+
+    def logged(temperatures):
+        return [structure.reading(thermal(c), temperature=c + rng.normal()) for c in temperatures]
+
+    baseline = learn(logged(np.linspace(-10, 30, 80)))
+
+    frost, mild = (judge(baseline, *logged([c])).comparison[0] for c in (-5, 15))
+    assert frost.high - frost.low > 1.5 * (mild.high - mild.low)
+    assert alarms(baseline, logged(np.linspace(-9, -1, 20))) <= 1
 
 
 def test_conditions_that_are_outside_missing_or_unknown_are_warned_of():

@@ -22,6 +22,9 @@ SLOPE, BEND = 0.05, 0.1
 # Beyond the range the slope may be another, as it is when the first frost comes. This is the
 # error that is allowed for, one range's width away. Further out, the prediction stays as it is.
 BEYOND = 0.02
+# Below a knee the slope is steep, so a thermometer's error or lag adds more scatter there. These
+# are the factors on its variance that are tried, each with its prior.
+LOOSENESS = {1: 0.6, 5: 0.2, 30: 0.2}
 # A condition counts when half of the records have it, or this many.
 ENOUGH = 20
 MOST_CONDITIONS, KNEE_MODES, KNEE_DRAWS = 16, 16, 12
@@ -55,17 +58,28 @@ class Course:
         self._values = weights @ np.log(frequencies)
         self._variances = weights**2 @ (sds / frequencies).clip(FINEST, VAGUE) ** 2
 
-    def fit(self, knee: Knee | None) -> Regression:
-        return Regression(self._design(self._places, knee), self._values, self._variances)
+    def fit(self, knee: Knee | None, looseness: float = 1) -> Regression:
+        design = self._design(self._places, knee)
+        below = design[:, -1] > 0
+        return Regression(design, self._values, self._variances, np.where(below, looseness, 1))
 
     def predict(self, knees: Sequence[Knee], conditions: Mapping[str, float]) -> Prediction:
         place = self._place([conditions])
         choices = [(k, k.weight) for k in knees if k.condition in self._ranges]
         straight = max(1 - sum(weight for _, weight in choices), 1e-9)
         bends, weights = zip((None, straight), *choices, strict=True)
-        parts = [self.fit(knee).predict(self._design(place, knee)[0]) for knee in bends]
+        parts = [self._predict_at(place, knee) for knee in bends]
         outside = (np.abs(place) - 0.5).clip(0)
         return Prediction.blend(parts, weights, BEYOND**2 * float((outside**2).sum()))
+
+    def _predict_at(self, place: np.ndarray, knee: Knee | None) -> Prediction:
+        row = self._design(place, knee)[0]
+        if knee is None:
+            return self.fit(None).predict(row)
+        fits = {factor: self.fit(knee, factor) for factor in LOOSENESS}
+        chances = softmax([np.log(LOOSENESS[key]) + fit.log_evidence for key, fit in fits.items()])
+        parts = [fit.predict(row, factor if row[-1] > 0 else 1) for factor, fit in fits.items()]
+        return Prediction.blend(parts, chances)
 
     @cached_property
     def _places(self) -> np.ndarray:

@@ -20,6 +20,7 @@ GRID, WIDEST = 96, 0.3
 USUAL = 0.02
 # Scatter may be own errors that were stated too small, by up to this factor.
 UNDERSTATED = 3
+NEGLIGIBLE = 1e-14
 
 
 @dataclass(frozen=True)
@@ -40,11 +41,14 @@ class Prediction:
     def blend(cls, parts: Sequence[Self], weights: Sequence[float], doubt: float = 0) -> Self:
         """`doubt` is a further variance, for what the records cannot have shown."""
         shares = np.concatenate([w * part.weights for part, w in zip(parts, weights, strict=True)])
+        kept = shares > NEGLIGIBLE
         means, variances, scatters = (
-            np.concatenate([getattr(part, name) for part in parts])
+            np.concatenate([getattr(part, name) for part in parts])[kept]
             for name in ("means", "variances", "scatters")
         )
-        return cls(shares / shares.sum(), means, variances + doubt, scatters, parts[0].typical)
+        return cls(
+            shares[kept] / shares[kept].sum(), means, variances + doubt, scatters, parts[0].typical
+        )
 
     @property
     def centre(self) -> float:
@@ -74,14 +78,21 @@ class Prediction:
 
 class Regression:
     """One mode's records. `design` is (records, terms), scaled so that each coefficient has a
-    standard normal prior; `variances` are the own errors of the log frequencies `values`."""
+    standard normal prior; `variances` are the own errors of the log frequencies `values`.
+    `looseness` multiplies the variance of each record's scatter."""
 
-    def __init__(self, design: np.ndarray, values: np.ndarray, variances: np.ndarray) -> None:
+    def __init__(
+        self,
+        design: np.ndarray,
+        values: np.ndarray,
+        variances: np.ndarray,
+        looseness: np.ndarray | float = 1,
+    ) -> None:
         self._offset, self._typical = float(values.mean()), float(np.median(variances))
         values, terms = values - self._offset, design.shape[1]
         own_sd = self._typical**0.5
         self._scatters = np.geomspace(own_sd / 20, WIDEST, GRID) ** 2
-        weights = 1 / (variances + self._scatters[:, None])
+        weights = 1 / (variances + self._scatters[:, None] * looseness)
         products = (design[:, :, None] * design[:, None]).reshape(len(values), -1)
         precisions = np.eye(terms) + (weights @ products).reshape(GRID, terms, terms)
         self._covariances = np.linalg.inv(precisions)
@@ -98,12 +109,12 @@ class Regression:
     def log_evidence(self) -> float:
         return float(logsumexp(self._log_weights))
 
-    def predict(self, row: np.ndarray) -> Prediction:
+    def predict(self, row: np.ndarray, looseness: float = 1) -> Prediction:
         """For a record with this row of the design."""
         return Prediction(
             softmax(self._log_weights),
             self._offset + self._coefficients @ row,
-            self._scatters + (self._covariances @ row @ row).clip(0),
-            self._scatters,
+            self._scatters * looseness + (self._covariances @ row @ row).clip(0),
+            self._scatters * looseness,
             self._typical,
         )
