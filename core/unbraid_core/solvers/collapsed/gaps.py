@@ -19,8 +19,8 @@ from unbraid_core.solvers.collapsed.frames import Frames, filtered
 MOST_DENSE = 1000  # missing values that are solved for directly
 LARGEST_BLOCK = 768
 MOST_ROUNDS = 2000
-# What may be left of the error, in squared posterior standard deviations.
-MEAN_ERROR, DRAW_ERROR = 1e-3, 1.0
+# What may be left of the error, in squared posterior standard deviations per missing value.
+MEAN_ERROR, DRAW_ERROR = 1e-6, 5e-4
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,9 @@ def lag_index(missing: Tensor) -> Tensor:
     return _index(rows, times, *missing.shape)
 
 
-def fill(frame: Tensor, prior: Circulant, probes: int, tick: Tick) -> Filled:
+def fill(
+    frame: Tensor, prior: Circulant, probes: int, tick: Tick, error: float = MEAN_ERROR
+) -> Filled:
     """Fill the NaNs of (channels, time). Few of them get exact probes, many get random ones."""
     missing = frame.isnan()
     known, count = frame.nan_to_num(), int(missing.sum())
@@ -71,7 +73,7 @@ def fill(frame: Tensor, prior: Circulant, probes: int, tick: Tick) -> Filled:
         spread = frame.new_zeros(seeds.shape[1], *frame.shape, dtype=torch.float32)
         spread[:, missing] = torch.linalg.solve_triangular(root.mT, seeds, upper=True).T.float()
         return Filled(known, spread, not failed)
-    tolerances = frame.new_tensor([MEAN_ERROR] + [DRAW_ERROR] * probes)
+    tolerances = count * frame.new_tensor([error] + [DRAW_ERROR] * probes)
     if probes:
         noise = torch.randn(probes, *frame.shape, dtype=frame.dtype, device=frame.device)
         pull = torch.cat([pull, filtered(prior.root, noise)])
@@ -86,7 +88,7 @@ def completed(
     whole = signals.clone()
     for times in frames.with_gaps(missing, signals.device):
         tick()
-        filled = fill(frames.read(signals, times), prior, int(draw), tick)
+        filled = fill(frames.read(signals, times), prior, int(draw), tick, DRAW_ERROR)
         frames.write(whole, times, filled.frame + filled.probes.sum(0))
     return whole
 
@@ -123,13 +125,14 @@ def _preconditioner(prior: Circulant, missing: Tensor) -> Callable[[Tensor], Ten
     channel's own conditional spectrum in a long gap of some."""
     flags = missing.cpu().numpy()
     runs = ndimage.label(flags, [[0, 0, 0], [1, 1, 1], [0, 0, 0]])[0]
-    long = flags & (np.bincount(runs.ravel())[runs] > LARGEST_BLOCK // len(flags))
+    lengths = np.bincount(runs.ravel())[runs] * flags
+    long = lengths > LARGEST_BLOCK // len(flags)
     everywhere, somewhere = (
         torch.as_tensor(part, device=missing.device) for part in (long.all(0), long & ~long.all(0))
     )
     in_all, in_some = bool(everywhere.any()), bool(somewhere.any())
     own = prior.precision.diagonal(dim1=1, dim2=2).real.T
-    places, inverses = _block_inverses(prior, flags & ~long)
+    places, inverses = _block_inverses(prior, lengths * ~long)
 
     def precondition(residual: Tensor) -> Tensor:
         if in_all:
@@ -146,14 +149,15 @@ def _preconditioner(prior: Circulant, missing: Tensor) -> Callable[[Tensor], Ten
     return precondition
 
 
-def _block_inverses(prior: Circulant, flags: np.ndarray) -> tuple[Tensor, Tensor]:
+def _block_inverses(prior: Circulant, lengths: np.ndarray) -> tuple[Tensor, Tensor]:
     """Places in the flattened frame, (blocks, size), and the inverse of Q on each block.
 
-    A block holds whole gaps where it can. Its padding has rows of zeros.
+    `lengths` gives each missing value the length of its gap. A block holds whole gaps where it
+    can. Its padding has rows of zeros.
     """
-    when, where = np.nonzero(flags.T)
+    when, where = np.nonzero(lengths.T)
     breaks = np.append(np.flatnonzero(np.diff(when) > 1) + 1, len(when))
-    size = int(np.clip(np.diff(breaks, prepend=0).max(), 32, LARGEST_BLOCK))
+    size = max(32, int(min(np.diff(breaks, prepend=0).max(), lengths.max() * len(lengths))))
     cuts = [0]
     while cuts[-1] < len(when):
         within = breaks[(breaks > cuts[-1]) & (breaks <= cuts[-1] + size)]
@@ -165,7 +169,7 @@ def _block_inverses(prior: Circulant, flags: np.ndarray) -> tuple[Tensor, Tensor
         for part in (where[entries * filled], when[entries * filled], filled)
     )
     both = used[:, :, None] & used[:, None]
-    blocks = prior.lags.flatten()[_index(rows, times, *flags.shape)] * both + (~used).diag_embed()
+    blocks = prior.lags.flatten()[_index(rows, times, *lengths.shape)] * both + (~used).diag_embed()
     return rows * prior.size + times, torch.cholesky_inverse(torch.linalg.cholesky(blocks)) * both
 
 
