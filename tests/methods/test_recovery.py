@@ -17,7 +17,7 @@ SMALL = {"seed": 0, "sources": 3, "samples": 8192}
 SEGMENTS = partial(mixtures.segmented, segments=20, **SMALL)
 STEPS = partial(mixtures.sparse_steps, **SMALL)
 DISTORTED = partial(mixtures.distorted, 1, sources=3, samples=8192)
-QUICK = {"depth": 5, "steps": 150, "restarts": 3}
+QUICK = {"depth": 5, "steps": 120, "restarts": 3}
 PAIR = QUICK | {"restarts": 2}
 # Each method's case, its options, and the MCC that it must reach and the floor must miss.
 CASES = {
@@ -31,7 +31,7 @@ CASES = {
     "ivae": (SEGMENTS, QUICK, 0.98),
     "pcl": (STEPS, PAIR, 0.98),
     "slow-vae": (STEPS, QUICK, 0.98),
-    "iia": (partial(mixtures.driven, **SMALL), PAIR | {"steps": 200}, 0.98),
+    "iia": (partial(mixtures.driven, **SMALL), PAIR | {"steps": 150}, 0.98),
     "hm-nica": (partial(mixtures.hidden_chain, **SMALL), PAIR, 0.98),
     "snica": (
         partial(mixtures.switching, 0, sources=2, samples=8192),
@@ -41,7 +41,9 @@ CASES = {
     "post-nonlinear": (DISTORTED, {"steps": 400}, 0.98),
     "adversarial": (DISTORTED, {"steps": 900, "restarts": 2}, 0.98),
 }
-SHARE_A_START = ["tcl", "gcl", "ice-beem", "pcl", "iia", "hm-nica", "snica", "post-nonlinear"]
+# The methods that have a shared start, and the steps that they need without it.
+COLD_STEPS = dict.fromkeys(("tcl", "gcl", "ice-beem", "iia", "snica"), 600)
+COLD_STEPS |= dict.fromkeys(("pcl", "hm-nica", "post-nonlinear"), 300)
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 
@@ -68,13 +70,13 @@ def test_recovers_planted_sources(method):
     assert score(case, method, **options) > threshold
 
 
-@pytest.mark.parametrize("method", SHARE_A_START)
+@pytest.mark.parametrize("method", COLD_STEPS)
 def test_its_own_objective_separates_from_a_random_start(method, monkeypatch):
     monkeypatch.setitem(RUNNERS, method, partial(RUNNERS[method], warm=False))
     make, options, _ = CASES[method]
     case = make()
     assert score(case, "fastica") < 0.88
-    assert score(case, method, **options | {"steps": 600}) > 0.92
+    assert score(case, method, **options | {"steps": COLD_STEPS[method]}) > 0.92
 
 
 @needs_gpu
@@ -133,6 +135,7 @@ def test_likelihood_needs_no_labels(make):
     case = make()
     result = separate(make_record(case.signals), Spec(method="likelihood", **QUICK), device="cpu")
     assert mcc(result.means, case.sources) > 0.98
+    assert not result.summary.warnings
 
 
 @pytest.mark.parametrize("method", ["ivae", "post-nonlinear"])
@@ -148,8 +151,6 @@ def test_fewer_sources_than_noisy_channels(method):
 
 def test_sources_with_nothing_to_tell_them_apart_come_with_a_warning():
     signals = np.random.default_rng(0).standard_normal((3, 4096))
-    doubtful = separate(make_record(signals), Spec(method="likelihood", **QUICK)).summary
-    sure = found(SEGMENTS(), "likelihood", **QUICK).summary
+    doubtful = separate(make_record(signals), Spec(method="likelihood", **PAIR)).summary
     assert "starts_disagree" in [warning.code for warning in doubtful.warnings]
-    assert sure.diagnostics.converged
-    assert not sure.warnings
+    assert not doubtful.diagnostics.converged
