@@ -35,7 +35,7 @@ def find_bursts(signals: Tensor) -> Bursts | None:
     spectra = torch.fft.rfft(frames * torch.hann_window(FRAME, device=signals.device))
     power = torch.view_as_real(spectra).square().sum(0).sum(2).cpu().numpy()[:, 1:].astype(float)
     power += 1e-8 * power.mean(0).max() + 1e-30  # below this lies only the modes' own leakage
-    loudness = ndimage.median_filter(np.median(power / np.median(power, 0), 1), 5, mode="nearest")
+    loudness = ndimage.median_filter(np.median(power / np.median(power, 0), 1), 5, mode="mirror")
     if loudness.max() < LOUDER * np.median(loudness):
         return None
     total = ndimage.uniform_filter1d(power.sum(1), 3)
@@ -44,8 +44,12 @@ def find_bursts(signals: Tensor) -> Bursts | None:
     )
     peaks = np.append(0, ndimage.maximum(loudness, stirred, np.arange(1, count + 1)))
     loud = ndimage.maximum_filter1d(peaks[stirred] > LOUDER / 2 * np.median(loudness), 5)
-    gains, dispersion = None, float(np.mean(loudness**2) / loudness.mean() ** 2)
+    gains, dispersion = None, min(_unevenness(loudness), _unevenness(total))
     if (quiet := 1 - loud.mean()) > QUIET_SHARE and quiet * dispersion > QUIET_WORTH:
         middles = FRAME / 2 + step * np.arange(len(loud))
         gains = signals.new_tensor(np.interp(np.arange(samples), middles, ~loud))
     return Bursts(dispersion, gains)
+
+
+def _unevenness(levels: np.ndarray) -> float:
+    return float(np.mean(levels**2) / levels.mean() ** 2)

@@ -18,7 +18,7 @@ from unbraid_core.solvers.collapsed.frames import Frames, filtered
 
 MOST_DENSE = 1000  # missing values that are solved for directly
 LARGEST_BLOCK = 768
-MOST_ROUNDS = 2000
+MOST_ROUNDS = 500
 # What may be left of the error, in squared posterior standard deviations per missing value.
 MEAN_ERROR, DRAW_ERROR = 1e-6, 5e-4
 

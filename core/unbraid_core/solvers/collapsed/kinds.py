@@ -101,7 +101,7 @@ def _is_line(periodogram: Periodogram, at: Evaluation, index: int) -> bool:
     if rate * periodogram.samples < 1:
         return unsteadiness < 0.05 + 2 * noise
     # The more decay times a record spans, the surer a mode is to swell and fade in it.
-    return unsteadiness < min(0.05 + 0.02 * rate * periodogram.samples, 0.3) and noise < 0.2
+    return unsteadiness < min(0.05 + 0.01 * rate * periodogram.samples, 0.3) and noise < 0.2
 
 
 def _envelope(

@@ -24,6 +24,8 @@ LONGEST_RINGING = 4096  # samples; a sharper line is followed as if it wandered 
 LARGEST_FRAME = 1 << 23  # a frame's length times the square of its channels
 PROBE_WORK = 1 << 24  # values to filter for the variances near edges and gaps
 FEWEST_PROBES = 12
+# Of a channel's variance. Without any noise, solving for edges and gaps would take minutes.
+LEAST_NOISE = 1e-6
 SOFT_EDGE = 0.03  # of a band's width
 
 
@@ -72,9 +74,8 @@ class Prior:
             measured = Welch(signals.nan_to_num()).spectrum(size).diagonal(dim1=1, dim2=2).real
             outside = (1 - inside[:, None]) * measured
         spectrum = model.spectrum(power, nodes, outside)[0]
-        # Keeps Q within what float64 can solve with, on a record that has no noise at all.
         diagonal = spectrum.diagonal(dim1=1, dim2=2)
-        diagonal += 1e-10 * diagonal.real.amax(0)
+        diagonal += 1e-10 * diagonal.real.amax(0) + LEAST_NOISE
         precision = invert(spectrum)[0]
         weights = self.weights.to(signals.device)
         cross = cross_spectra(model, weights, power)[0]
