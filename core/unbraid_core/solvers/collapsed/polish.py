@@ -117,7 +117,10 @@ def _with_a_slow_source(fit: Fit) -> list[Model]:
 def _unlikeliness(model: Model) -> Tensor:
     """A weak prior: the mixing's entries are normal, and share a channel's unit variance.
 
-    It is a density in each column's log length, so that it keeps a source from vanishing.
+    It is a density in each column's log length, so that it keeps a source from vanishing. It has
+    a factor sin² for each pair of columns, so that two are parallel only on evidence.
     """
-    squares = model.mixing.square().sum(1)
-    return (model.count * squares - model.channels * squares.clamp(min=1e-12).log()).sum(1) / 2
+    squares = model.mixing.square().sum(1).clamp(min=1e-12)
+    cosines = (model.mixing.mT @ model.mixing).square() / (squares[:, None] * squares[..., None])
+    crowding = -(1.001 - cosines).log().triu(1).sum((1, 2))
+    return crowding + (model.count * squares - model.channels * squares.log()).sum(1) / 2
