@@ -78,6 +78,12 @@ class Spec(Strict):
     def shared_variance(self) -> bool:
         return self.posterior == "shared-variance" or self.method == "gp-avae"
 
+    @property
+    def collapses(self) -> bool:
+        """Whether the Half-AVAE family's bound is a linear Gaussian model's marginal likelihood."""
+        linear_gaussian = self.prior != "gaussian-mixture" and self.decoder == "linear"
+        return linear_gaussian and not self.shared_variance
+
     @field_validator("method")
     @classmethod
     def _known_method(cls, method: str) -> str:
@@ -116,7 +122,7 @@ class Spec(Strict):
             return "The encoder of gp-avae cannot give a full posterior"
         if self.enhancement and mixture:
             return "enhancement acts on length scales, and gaussian-mixture has none"
-        if self.band and (mixture or self.decoder == "mlp" or self.shared_variance):
+        if self.band and not self.collapses:
             return "Only a model of the record's spectrum can keep to a band"
         return None
 

@@ -24,7 +24,7 @@ from tests.family.planted import (
 from unbraid_core import Spec, make_record, separate
 from unbraid_core.errors import Cancelled
 from unbraid_core.progress import unwatched
-from unbraid_core.solvers import collapses, stochastic
+from unbraid_core.solvers import stochastic
 from unbraid_core.solvers.stochastic import fitting, inference, learning
 from unbraid_core.solvers.stochastic.decoder import Windows
 from unbraid_core.solvers.stochastic.model import Model
@@ -63,7 +63,7 @@ def _hasty(monkeypatch):
 @pytest.mark.usefixtures("_hasty")
 @pytest.mark.parametrize(
     "spec",
-    [spec for spec in COMBINATIONS if not collapses(spec)],
+    [spec for spec in COMBINATIONS if not spec.collapses],
     ids=lambda spec: f"{spec.method}-{spec.prior}-{spec.decoder}-{spec.posterior}",
 )
 def test_each_combination_has_its_terms_and_a_model_that_can_be_applied(spec):

@@ -41,9 +41,8 @@ def _check_spec(spec: Spec) -> None:
             "from_job keeps that job's frequencies, so a comparison with a baseline could never "
             "show a change. Leave out from_job or baseline."
         )
-    collapsed = spec.decoder == "linear" and not spec.shared_variance
     oscillates = spec.prior in ("auto", "oscillator")
-    if not (spec.method in ("half-avae", "half-vae") and collapsed and oscillates):
+    if not (spec.method in ("half-avae", "half-vae") and spec.collapses and oscillates):
         raise InvalidSpec(
             "This model finds no modes to compare with a baseline. Use half-avae or half-vae, with "
             "the linear decoder, the full posterior, and prior auto or oscillator."
