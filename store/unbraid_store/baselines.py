@@ -8,7 +8,7 @@ from typing import Any
 
 from unbraid_core.errors import TooLarge
 from unbraid_core.modal.baseline import Baseline, Outline
-from unbraid_core.modal.reading import Entry
+from unbraid_core.modal.reading import Entry, State
 from unbraid_core.modal.standing import Standing
 from unbraid_store import entries
 from unbraid_store.connection import Script
@@ -84,7 +84,7 @@ class Baselines:
                 name,
                 packed,
                 times=[entries.score(entry.recorded_at) for entry in batch],
-                verdicts=[entry.verdict for entry in batch],
+                verdicts=["ok" if entry.adopted else entry.verdict for entry in batch],
                 bytes=sum(map(len, packed)),
             )
             _accepted(outcome, name)
@@ -94,9 +94,17 @@ class Baselines:
     ) -> Iterator[bytes]:
         """Each entry from `first` to `last`, both included, as JSON, oldest first."""
         self._field(name, "origin")
-        key, (low, high) = f"{self._key(name)}:history", entries.stretch(first, last)
-        while batch := self._redis.zrangebyscore(key, low, high, 0, BATCH, True):
-            yield from (entries.unpack(member) for member, _ in batch)
+        low, high = entries.stretch(first, last)
+        while True:
+            together = self._redis.pipeline()
+            for part in ("history", "ok", "changed"):
+                together.zrangebyscore(f"{self._key(name)}:{part}", low, high, 0, BATCH, True)
+            batch, ok, changed = together.execute()
+            if not batch:
+                return
+            counted: dict[float, State] = {at: "ok" for _, at in ok}
+            counted |= {at: "changed" for _, at in changed}
+            yield from (entries.shown(member, counted.get(at, "unknown")) for member, at in batch)
             low = f"({batch[-1][1]:.0f}"
 
     def fleet(self) -> list[Standing]:

@@ -4,7 +4,9 @@ import zlib
 from datetime import datetime
 from urllib.parse import quote
 
-from unbraid_core.modal.reading import Entry
+import orjson
+
+from unbraid_core.modal.reading import Entry, State
 from unbraid_store.connection import key
 from unbraid_store.job import EPOCH, MICROSECOND
 
@@ -33,9 +35,16 @@ def stretch(first: datetime | None, last: datetime | None) -> tuple[str, str]:
 
 
 def pack(entry: Entry) -> bytes:
-    return zlib.compress(entry.model_dump_json().encode())
+    """Without `adopted`, which follows from how the entry is counted."""
+    return zlib.compress(entry.model_dump_json(exclude={"adopted"}).encode())
 
 
 def unpack(member: bytes) -> bytes:
     """The entry as JSON."""
     return zlib.decompress(member[SUBMITTED_DIGITS:])
+
+
+def shown(member: bytes, counts_as: State) -> bytes:
+    """The entry as JSON, with `adopted` if it no longer counts as it was judged."""
+    entry = orjson.loads(unpack(member))
+    return orjson.dumps(entry | {"adopted": entry["verdict"] != counts_as})

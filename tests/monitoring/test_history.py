@@ -172,6 +172,21 @@ def test_an_export_makes_the_same_again(site):
     assert copy.comparison[0].expected_frequency == first.comparison[0].expected_frequency
 
 
+@pytest.mark.parametrize("last", [DAMAGED, BLIND])
+def test_alarms_that_were_adopted_stay_cleared_in_an_import(site, last):
+    site.learn(persistence=1)
+    for at, planted in enumerate([DAMAGED, DAMAGED, DAMAGED, last]):
+        site.run("tower", at, **planted)
+    site.baselines.adopt("tower", hour(1), hour(3))
+    exported = site.baselines.get("tower", history=True)
+
+    site.baselines.restore("copy", exported)
+
+    assert [entry["adopted"] for entry in exported["history"]] == [False, True, True, True]
+    assert site.state("copy") != "changed"
+    assert site.baselines.get("copy", history=True) == exported | {"name": "copy"}
+
+
 def test_of_two_changes_at_once_neither_is_lost(site):
     site.learn()
     rivals = [lambda: site.baselines.configure("tower", persistence=7)]

@@ -73,6 +73,7 @@ class Entry(Reading):
     comparison: list[Followed] = Field(max_length=MOST_SOURCES)
     new_modes: list[int] = Field(max_length=MOST_SOURCES)
     warnings: list[Name] = Field(description="The codes of the comparison's warnings.")
+    adopted: bool = Field(False, description="Its verdict was since overruled as healthy.")
 
     @model_validator(mode="after")
     def _sources_exist(self) -> Self:
