@@ -19,10 +19,16 @@ from unbraid_service.problems import Refusal, invalid
 from unbraid_service.schemas import Fields, Row
 from unbraid_store.job import Order
 
-# In a form, these are JSON text. So is `labels`, unless it names a column.
-JSON_FIELDS = frozenset(
-    {"model", "channels", "columns", "window", "conditions", "metadata", "time_axis"}
-)
+# In a form, these are JSON text, like their examples. So is `labels`, unless it names a column.
+JSON_FIELDS = {
+    "model": '{"sources": 3}',
+    "channels": '["roof", "floor 3"]',
+    "columns": '["roof", 2]',
+    "window": "[60, 660]",
+    "conditions": '{"temperature": 4.5}',
+    "metadata": '{"bridge": 12}',
+    "time_axis": "0",
+}
 PLAIN_NPY = re.compile(rb"\x93NUMPY\x01\x00..\{'descr': '[<>|][fiu]\d',", re.DOTALL)
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -94,17 +100,18 @@ def _bytes(text: bytearray | Path) -> bytes:
     return content.removeprefix(codecs.BOM_UTF8)
 
 
-def _json(text: bytes, what: str) -> Any:
+def _json(text: bytes, what: str, example: str | None = None) -> Any:
     try:
         return from_json(text, allow_inf_nan=True)
     except ValueError as error:
-        detail = f"{what} is not valid JSON: {error}. Send complete JSON, in UTF-8."
+        wanted = f"JSON such as {example}" if example else "complete JSON"
+        detail = f"{what} is not valid JSON: {error}. Send {wanted}, in UTF-8."
         raise Refusal("malformed_request", detail) from None
 
 
 def _value(name: str, text: bytes) -> Any:
     if name in JSON_FIELDS or text == b"null" or (name == "labels" and text.startswith(b"[")):
-        return _json(text, f"The field {name[:40]}")
+        return _json(text, f"The field {name[:40]}", JSON_FIELDS.get(name))
     return text.decode(errors="replace")
 
 

@@ -1,16 +1,26 @@
 """The shapes of requests and answers. Those of answers only describe."""
 
+import contextlib
 import json
 import re
 from datetime import datetime
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    field_validator,
+)
 
 from unbraid_core.catalogue import MethodInfo
 from unbraid_core.checks import Keep
 from unbraid_core.modal.baseline import MOST_RECORDS, Baseline, FalseAlarmRate, Persistence
-from unbraid_core.modal.reading import Entry, Time
+from unbraid_core.modal.reading import FIRST_YEAR, LAST_YEAR, Entry, Time
 from unbraid_core.modal.standing import Standing
 from unbraid_core.options import RecordOptions
 from unbraid_core.result import Summary
@@ -35,6 +45,20 @@ def _addressable(name: str) -> str:
 BaselineName = Annotated[str, Field(min_length=1, max_length=100), AfterValidator(_addressable)]
 
 
+def _written_out(given: Any, parse: ValidatorFunctionWrapHandler) -> Any:
+    """Left to pydantic, 20250301 and 2025 would be seconds since 1970."""
+    if given is None or re.match(r"\d{4}-\d\d-\d\d", str(given)):
+        with contextlib.suppress(ValidationError):
+            return parse(given)
+    raise ValueError(
+        "Give a time such as 2025-03-01T12:00:00Z (RFC 3339), between the years "
+        f"{FIRST_YEAR} and {LAST_YEAR}. In a URL, write + as %2B."
+    )
+
+
+GivenTime = Annotated[Time, WrapValidator(_written_out)]
+
+
 class Fields(RecordOptions):
     """A request, but for its record."""
 
@@ -49,6 +73,8 @@ class Fields(RecordOptions):
     baseline: BaselineName | None = Field(
         None, description="Compare the modes with this baseline, and add them to its history."
     )
+
+    _dated = field_validator("recorded_at", mode="wrap")(_written_out)
 
     @field_validator("metadata")
     @classmethod
@@ -90,8 +116,8 @@ class BaselineRequest(Strict):
 class HealthyRequest(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    first: Time = Field(alias="from", description="RFC 3339, included.")
-    last: Time = Field(alias="to", description="RFC 3339, included.")
+    first: GivenTime = Field(alias="from", description="RFC 3339, included.")
+    last: GivenTime = Field(alias="to", description="RFC 3339, included.")
     replace: bool = Field(
         False, description="Forget the earlier healthy records, as after a repair."
     )

@@ -58,7 +58,23 @@ def test_a_bad_put_changes_nothing(site):
     refused(site.http.put("/baselines/tower", data={"a": 1}), 415, "unsupported_media_type")
     refused(site.http.delete("/baselines/tower/history"), 422, "invalid_request", "from")
     refused(site.http.delete("/baselines/tower/history?till=2020"), 422, "invalid_request", "till")
+    refused(site.http.get("/baselines/tower?histroy=true"), 422, "invalid_request", "history")
     assert site.baselines.get("tower") == good
+
+
+@pytest.mark.parametrize("time", ["20250301", "2025", "2025-03-01T00:00:00 01:00"])
+def test_a_time_that_is_not_written_out_is_refused(site, time):
+    site.learn(count=2)
+    site.run("tower", 0)
+
+    for reply in [
+        site.http.delete("/baselines/tower/history", params={"from": time}),
+        site.http.post("/baselines/tower/healthy", json={"from": time, "to": "2030-01-01"}),
+        site.http.get("/jobs", params={"finished_after": time}),
+        site.service.submit(SIGNALS, **RECORD, baseline="tower", recorded_at=time),
+    ]:
+        refused(reply, 422, "invalid_request", "RFC 3339", "%2B")
+    assert site.verdicts() == ["ok"]
 
 
 def test_another_owner_sees_nothing(site):

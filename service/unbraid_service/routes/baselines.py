@@ -10,11 +10,11 @@ from urllib.parse import quote
 from fastapi import APIRouter, Depends, Path, Query, Request, Response
 from fastapi.responses import HTMLResponse
 
-from unbraid_core.modal.reading import Time
 from unbraid_core.report.monitoring import render_fleet
 from unbraid_service import context, downloads, intake, monitoring, openapi, problems, schemas
 from unbraid_service.monitoring import Place, Stretch
 from unbraid_service.problems import Refusal
+from unbraid_service.schemas import GivenTime
 
 log = logging.getLogger("unbraid.api")
 router = APIRouter(tags=["Monitoring"], responses=openapi.problems(422))
@@ -31,8 +31,10 @@ async def _place(request: Request, name: Annotated[schemas.BaselineName, Path()]
 
 async def _stretch(
     request: Request,
-    first: Annotated[Time | None, Query(alias="from", description="RFC 3339, included.")] = None,
-    last: Annotated[Time | None, Query(alias="to", description="RFC 3339, included.")] = None,
+    first: Annotated[
+        GivenTime | None, Query(alias="from", description="RFC 3339, included.")
+    ] = None,
+    last: Annotated[GivenTime | None, Query(alias="to", description="RFC 3339, included.")] = None,
 ) -> Stretch:
     # A misspelt bound would otherwise mean all of the history, also for DELETE.
     problems.refuse_other_filters(request, "from", "to", "format")
@@ -79,9 +81,15 @@ async def put_baseline(request: Request, place: Named) -> Response:
 @router.get("/baselines/{name}", response_model=schemas.Export, responses=OF_ONE)
 async def read_baseline(request: Request, place: Named, history: bool = False) -> Response:
     """The baseline and the structure's state. With `history=true`, all there is to export."""
+    # A misspelt parameter would otherwise give a backup without the history.
+    problems.refuse_other_filters(request, "history")
     if history:
         app, _ = context.of(request)
         return await downloads.written(app, JSON, {}, monitoring.write_export, place)
+    return await _head(place)
+
+
+async def _head(place: Place) -> Response:
     return Response(await asyncio.to_thread(monitoring.head, place), media_type=JSON)
 
 
@@ -111,7 +119,7 @@ async def _changed(request: Request, place: Place, change: Callable[..., None]) 
     async with intake.received(request, app.spool) as body:
         await app.pool.run(change, place, body.document)
     log.info("baseline saved", extra={"baseline": place.name, "owner": place.owner})
-    return await read_baseline(request, place)
+    return await _head(place)
 
 
 @router.get(

@@ -5,7 +5,6 @@ import contextlib
 import dataclasses
 import logging
 import re
-from datetime import UTC, datetime
 from typing import Annotated, Any
 
 import orjson
@@ -144,7 +143,8 @@ async def list_jobs(
     status: Status | None = None,
     baseline: Annotated[schemas.BaselineName | None, Query()] = None,
     finished_after: Annotated[
-        datetime | None, Query(description="RFC 3339. Also orders the list by when jobs ended.")
+        schemas.GivenTime | None,
+        Query(description="RFC 3339. Also orders the list by when jobs ended."),
     ] = None,
     limit: Annotated[int, Query(ge=1, le=500)] = 50,
     cursor: Annotated[int | None, Query(ge=0, le=2**53, description="From `next`.")] = None,
@@ -154,8 +154,6 @@ async def list_jobs(
     problems.refuse_other_filters(
         request, "status", "baseline", "finished_after", "limit", "cursor"
     )
-    if finished_after and finished_after.tzinfo is None:
-        finished_after = finished_after.replace(tzinfo=UTC)
     jobs, cursor = await app.jobs.page(owner, limit, cursor, status, finished_after, baseline)
     page = {
         "jobs": [orjson.Fragment(job.to_json()) for job in jobs],
