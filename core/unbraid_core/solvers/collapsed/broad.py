@@ -15,6 +15,8 @@ from unbraid_core.solvers.collapsed.objective import evaluate
 from unbraid_core.solvers.collapsed.scoring import Fit, score
 
 STARTS = 12
+# With this many frequencies a wrong optimum shows as misfit, so a few starts may be enough.
+TELLING = 50_000
 FEW = 4  # while there are no more sources, each new one reopens the choice of all kernels
 # Beyond this many Fisher entries in a batch, fewer candidates are tried at once.
 BATCH_ENTRIES = 400_000
@@ -33,6 +35,10 @@ class BroadSearch:
     tick: Tick
 
     def with_count(self, count: int) -> Fit:
+        if self.bands.weights.sum() > TELLING:
+            fit = self.settle(self.fresh(count, STARTS // 4))
+            if self.misfit(fit) <= 1:
+                return fit
         fit = self.settle(self.fresh(count, STARTS))
         for _ in range(2):
             if self.misfit(fit) <= 1:

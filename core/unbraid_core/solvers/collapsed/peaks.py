@@ -61,8 +61,10 @@ class PeakSearch:
             if (supported <= before and (turn or not model.count)) or model.count == MOST_SOURCES:
                 break
         for _ in range(3 if model.count else 0):
-            # The background goes on creeping long after the peaks have stopped.
-            tolerance = 0.1 * dispersions.sum() + 0.003 * model.parameters[0]
+            # The background goes on creeping long after the peaks have stopped, and the longer
+            # the record, the more that gains.
+            creep = 0.003 * model.parameters[0] + 4e-4 * float(bands.weights.sum())
+            tolerance = 0.1 * dispersions.sum() + creep
             fit = self._refit(model, 30, tolerance)
             if (model := _merged(fit.model, periodogram)).count == fit.model.count:
                 break
