@@ -97,6 +97,15 @@ def test_a_thermometer_that_errs_raises_no_alarms_in_frost():
     assert alarms(baseline, logged(np.linspace(-9, -1, 20))) <= 1
 
 
+def test_a_few_frosts_that_were_read_well_do_not_vouch_for_the_thermometer():
+    structure = Structure(error=5e-4)
+    baseline = learn(seasons(structure, np.linspace(-10, 30, 13)))
+
+    misread = [structure.reading(thermal(-5), temperature=-5 + error) for error in (-1.5, 1.5)]
+
+    assert alarms(baseline, misread) == 0
+
+
 def test_conditions_that_are_outside_missing_or_unknown_are_warned_of():
     structure = Structure()
     summer = learn(seasons(structure, np.linspace(10, 30, 12)))

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import ndtr, softmax
 
 from unbraid_core.modal.baseline import HealthyRecord, Knee
 from unbraid_core.modal.matching import FINEST, VAGUE
@@ -23,8 +23,8 @@ SLOPE, BEND = 0.05, 0.1
 # error that is allowed for, one range's width away. Further out, the prediction stays as it is.
 BEYOND = 0.02
 # Below a knee the slope is steep, so a thermometer's error or lag adds more scatter there. These
-# are the factors on its variance that are tried, each with its prior.
-LOOSENESS = {1: 0.6, 5: 0.2, 30: 0.2}
+# are the errors that are tried, as shares of the condition's range, each with its prior.
+MISREADINGS = {0.004: 0.1, 0.015: 0.3, 0.035: 0.4, 0.08: 0.2}
 # A condition counts when half of the records have it, or this many.
 ENOUGH = 20
 MOST_CONDITIONS, KNEE_MODES, KNEE_DRAWS = 16, 16, 12
@@ -58,10 +58,8 @@ class Course:
         self._values = weights @ np.log(frequencies)
         self._variances = weights**2 @ (sds / frequencies).clip(FINEST, VAGUE) ** 2
 
-    def fit(self, knee: Knee | None, looseness: float = 1) -> Regression:
-        design = self._design(self._places, knee)
-        below = design[:, -1] > 0
-        return Regression(design, self._values, self._variances, np.where(below, looseness, 1))
+    def fit(self, knee: Knee | None, further: np.ndarray | float = 0) -> Regression:
+        return Regression(self._design(self._places, knee), self._values, self._variances, further)
 
     def predict(self, knees: Sequence[Knee], conditions: Mapping[str, float]) -> Prediction:
         place = self._place([conditions])
@@ -73,13 +71,17 @@ class Course:
         return Prediction.blend(parts, weights, BEYOND**2 * float((outside**2).sum()))
 
     def _predict_at(self, place: np.ndarray, knee: Knee | None) -> Prediction:
-        row = self._design(place, knee)[0]
+        row, exact = self._design(place, knee)[0], self.fit(knee)
         if knee is None:
-            return self.fit(None).predict(row)
-        fits = {factor: self.fit(knee, factor) for factor in LOOSENESS}
-        chances = softmax([np.log(LOOSENESS[key]) + fit.log_evidence for key, fit in fits.items()])
-        parts = [fit.predict(row, factor if row[-1] > 0 else 1) for factor, fit in fits.items()]
-        return Prediction.blend(parts, chances)
+            return exact.predict(row)
+        depths = self._depths(np.vstack([self._places, place]), knee)
+        parts, evidences = [], []
+        for error, prior in MISREADINGS.items():
+            further = (BEND * exact.coefficients[-1] * error) ** 2 * ndtr(depths / error)
+            fit = self.fit(knee, further[:-1])
+            parts.append(fit.predict(row, further[-1]))
+            evidences.append(np.log(prior) + fit.log_evidence)
+        return Prediction.blend(parts, softmax(evidences))
 
     @cached_property
     def _places(self) -> np.ndarray:
@@ -95,10 +97,13 @@ class Course:
     def _design(self, places: np.ndarray, knee: Knee | None) -> np.ndarray:
         terms = [np.ones(len(places)), *(SLOPE * places.T)]
         if knee is not None and knee.condition in self._ranges:
-            column = list(self._ranges).index(knee.condition)
-            at = self._place([dict.fromkeys(self._ranges, knee.at)])[0, column]
-            terms.append(BEND * (at - places[:, column]).clip(0))
+            terms.append(BEND * self._depths(places, knee).clip(0))
         return np.column_stack(terms)
+
+    def _depths(self, places: np.ndarray, knee: Knee) -> np.ndarray:
+        """How far each place is below the knee."""
+        column = list(self._ranges).index(knee.condition)
+        return self._place([dict.fromkeys(self._ranges, knee.at)])[0, column] - places[:, column]
 
 
 def knees_of(records: Sequence[HealthyRecord], ranges: Ranges) -> list[Knee]:

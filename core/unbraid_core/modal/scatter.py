@@ -79,20 +79,20 @@ class Prediction:
 class Regression:
     """One mode's records. `design` is (records, terms), scaled so that each coefficient has a
     standard normal prior; `variances` are the own errors of the log frequencies `values`.
-    `looseness` multiplies the variance of each record's scatter."""
+    `further` is a variance that each record has beside the common scatter."""
 
     def __init__(
         self,
         design: np.ndarray,
         values: np.ndarray,
         variances: np.ndarray,
-        looseness: np.ndarray | float = 1,
+        further: np.ndarray | float = 0,
     ) -> None:
         self._offset, self._typical = float(values.mean()), float(np.median(variances))
         values, terms = values - self._offset, design.shape[1]
         own_sd = self._typical**0.5
         self._scatters = np.geomspace(own_sd / 20, WIDEST, GRID) ** 2
-        weights = 1 / (variances + self._scatters[:, None] * looseness)
+        weights = 1 / (variances + further + self._scatters[:, None])
         products = (design[:, :, None] * design[:, None]).reshape(len(values), -1)
         precisions = np.eye(terms) + (weights @ products).reshape(GRID, terms, terms)
         self._covariances = np.linalg.inv(precisions)
@@ -109,12 +109,16 @@ class Regression:
     def log_evidence(self) -> float:
         return float(logsumexp(self._log_weights))
 
-    def predict(self, row: np.ndarray, looseness: float = 1) -> Prediction:
+    @property
+    def coefficients(self) -> np.ndarray:
+        return softmax(self._log_weights) @ self._coefficients
+
+    def predict(self, row: np.ndarray, further: float = 0) -> Prediction:
         """For a record with this row of the design."""
         return Prediction(
             softmax(self._log_weights),
             self._offset + self._coefficients @ row,
-            self._scatters * looseness + (self._covariances @ row @ row).clip(0),
-            self._scatters * looseness,
+            self._scatters + further + (self._covariances @ row @ row).clip(0),
+            self._scatters,
             self._typical,
         )
