@@ -33,12 +33,17 @@ CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limi
 
 def claim(data_dir: Path) -> int:
     """Make the data directory private, and lock it for as long as the descriptor is open."""
-    data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-    lock = data_dir / "unbraid.lock"
-    # A folder that is in use for other things keeps its mode. Ours inside it are private anyway.
-    if not any(data_dir.iterdir()):
-        data_dir.chmod(0o700)
-    descriptor = os.open(lock, os.O_CREAT | os.O_RDWR, 0o600)
+    try:
+        data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # A folder that is in use for other things keeps its mode. Ours inside it are private.
+        if not any(data_dir.iterdir()):
+            data_dir.chmod(0o700)
+        descriptor = os.open(data_dir / "unbraid.lock", os.O_CREAT | os.O_RDWR, 0o600)
+    except OSError as error:
+        raise CannotStart(
+            f"Cannot keep data in {data_dir}: {error.strerror}. Give --data-dir a folder that "
+            "you may write to."
+        ) from None
     until = time.monotonic() + LOCK_SECONDS  # a service that was just killed may still hold it
     while True:
         try:

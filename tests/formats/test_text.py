@@ -161,7 +161,7 @@ def test_an_ambiguous_date_gives_the_rate_but_no_date(table):
 @pytest.mark.parametrize(
     ("head", "row", "keep", "said"),
     [
-        ("time,a,b,c\n", "{t},{v}", range(9), "9 samples"),
+        ("time,a,b,c\n", "{t},{v}", range(9), "'table.csv': The record has 9 samples"),
         ("a,b,c," * 20 + "\n", "{v}," * 20, range(9), "9 samples"),
         ("time,a,b,c\n", "", range(1), "0 samples"),
         ("time,a,b,c\n", "tick {n} of 200,{v}", range(200), "set sample_rate"),

@@ -7,7 +7,7 @@ import pytest
 
 from tests.running import UNBRAID, Service, environment
 from tests.service.records import QUICK, mixed, refused
-from unbraid_cli import serving
+from unbraid_cli import embedded, serving
 from unbraid_store import settings
 from unbraid_store.settings import CannotStart, Settings
 
@@ -89,6 +89,13 @@ def test_beyond_loopback_it_needs_keys_or_plain_words():
     serving.check_exposure("127.0.0.1", Settings(api_keys=None))
     serving.check_exposure("0.0.0.0", Settings(api_keys=f"city:{OLD}"))
     serving.check_exposure("0.0.0.0", Settings(allow_anyone=True))
+
+
+def test_a_data_directory_that_cannot_be_used_is_named(tmp_path):
+    (tmp_path / "file").touch()
+
+    with pytest.raises(CannotStart, match=r"file: .*--data-dir"):
+        embedded.claim(tmp_path / "file")
 
 
 def test_a_second_service_cannot_take_the_data_directory(keyed):

@@ -71,7 +71,11 @@ def _refuse_short(contents: Contents) -> None:
     """So few rows cannot be told apart as times and sensors; `make_record` says how few."""
     longest = max((len(column.values) for column in contents.columns), default=0)
     if longest < FEWEST_SAMPLES:
-        make_record(np.zeros(longest))
+        try:
+            make_record(np.zeros(longest))
+        except InvalidRecord as error:
+            where = f"{quote(contents.file)}: " if contents.file else ""
+            raise InvalidRecord(f"{where}{error}") from None
 
 
 def _refuse_unread_time(files: Sequence[Contents]) -> None:
