@@ -4,7 +4,7 @@ import io
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from datetime import datetime
+from datetime import date, datetime
 from os import PathLike
 from pathlib import Path
 from typing import IO, Any, Literal, TypedDict
@@ -33,7 +33,7 @@ class Options(TypedDict, total=False):
     metadata: Mapping[str, Any] | None
     deadline: float | None
     baseline: str | None
-    recorded_at: datetime | str | None
+    recorded_at: datetime | np.datetime64 | str | None
     conditions: Mapping[str, float | str] | None
 
 
@@ -45,14 +45,16 @@ def form_fields(options: Options) -> dict[str, str]:
 
 
 def as_text(value: object) -> str:
-    if isinstance(value, datetime):
+    if isinstance(value, np.datetime64):
+        return str(value.astype("datetime64[us]"))
+    if isinstance(value, date):
         return value.isoformat()
     return value if isinstance(value, str) else json.dumps(value, default=_for_json)
 
 
 def _for_json(value: object) -> object:
-    if isinstance(value, datetime):
-        return value.isoformat()
+    if isinstance(value, date | np.datetime64):
+        return as_text(value)
     if isinstance(value, Mapping):
         return dict(value)
     if hasattr(value, "__array__") or isinstance(value, Sequence):

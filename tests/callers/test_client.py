@@ -129,6 +129,13 @@ def test_a_job_outlasts_a_wait_and_can_be_cancelled_and_deleted(idle, signals):
     assert gone.value.status == 404
 
 
+def test_a_time_may_come_from_numpy(idle, signals):
+    job = idle.submit(signals, recorded_at=np.datetime64("2025-03-01T12:00", "ns"))
+
+    assert job.recorded_at == datetime(2025, 3, 1, 12, tzinfo=UTC)
+    idle.delete(job)
+
+
 def test_lists_every_page(idle, signals):
     began = datetime.now(UTC)
     ids = [idle.cancel(idle.submit(signals[0])).id for _ in range(52)]
