@@ -1,6 +1,6 @@
 """Every feature through every interface, beside a peer or a baseline, and at ten times the size.
 
-    python -m benchmarks.speed [fits] [interfaces] [files] [--only TEXT] [--device cuda:0] [--alone]
+    python -m benchmarks.speed [fits] [interfaces] [files] [--only REGEX] [--device cuda:0] [--alone]
 
 `fits` needs only `core`, so it is the one to run on a GPU.
 """
@@ -16,7 +16,7 @@ SECTIONS = ("fits", "interfaces", "files")
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", default=SECTIONS, metavar="|".join(SECTIONS))
-    parser.add_argument("--only", default="", help="fits whose name holds this text")
+    parser.add_argument("--only", default="", help="a pattern for the fits' names")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--alone", action="store_true", help="without the peers")
     options = parser.parse_args()

@@ -1,5 +1,6 @@
 """Each method, prior and decoder through `core`, beside a peer or one FFT there and back."""
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
@@ -109,7 +110,7 @@ def run(only: str, device: str, alone: bool) -> None:
     columns = "Fit", "Record", "Seconds", "Peak MB", "Baseline", "Its seconds", "Its time / ours"
     print_header(f"Fits on {device}", *columns)
     separate(make_record(building().signals), device=device)
-    for fit in (fit for fit in every_fit() if only in fit.name):
+    for fit in (fit for fit in every_fit() if re.search(only, fit.name)):
         for samples in (fit.samples, 10 * fit.samples):
             signals = fit.make(samples)
             record, spec = make_record(signals, RATE), Spec(**fit.spec)

@@ -9,8 +9,8 @@ from unbraid_core.errors import InvalidSpec
 from unbraid_core.record import Record
 from unbraid_core.spec import Spec
 
-# Below this many values, launching kernels costs a direct method more than a GPU saves.
-SMALL_RECORD = 500_000
+# Below this many values, a GPU saves a direct method next to nothing.
+SMALL_RECORD = 200_000
 # Values in a block that stays in a CPU's cache.
 BLOCK = 1 << 18
 

@@ -24,12 +24,14 @@ class Standing:
     """`evidence` is the nats that a component wins, over a smooth bump if there is a background.
 
     `dispersion` is how much more the spectrum around it scatters than that of a stationary
-    Gaussian record would. `prominence` is its peak over what else is there, where that is highest.
+    Gaussian record would. `prominence` is its peak over what else is there, where that is highest,
+    and `clearance` the same once the best filter has taken out all that it can.
     """
 
     evidence: np.ndarray
     dispersion: np.ndarray
     prominence: np.ndarray
+    clearance: np.ndarray
 
 
 def chance(periodogram: Periodogram, centres: np.ndarray, expected: np.ndarray) -> np.ndarray:
@@ -70,7 +72,8 @@ def standing(model: Model, bands: Bands) -> Standing:
     deviance = 2 * bands.dispersion * weights * (ratio - 1 - ratio.log())
     around = (1 - distance).clamp(min=1e-9)
     dispersion = ((around * deviance).sum(1) / around.sum(1)).clamp(min=1)
-    return Standing(*(part.cpu().numpy() for part in (evidence, dispersion, _prominence(at))))
+    parts = evidence, dispersion, _prominence(at), (power * expected).amax(1)
+    return Standing(*(part.cpu().numpy() for part in parts))
 
 
 def _prominence(at: Evaluation) -> Tensor:

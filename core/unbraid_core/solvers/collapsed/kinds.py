@@ -15,7 +15,10 @@ from unbraid_core.solvers.collapsed.scoring import WIDEST_MODE
 LEAST_DAMPING = 5e-4
 # A peak this heavily damped may be a filter's pass band, so it must have a resonance's shape.
 HEAVY, MISSHAPEN = 0.06, 8.0
-CLEAR = 6.0  # the prominence that no interference reaches
+# Prominences that neither interference nor chance reaches.
+CLEAR, TOWERING = 6.0, 50.0
+# A margin of evidence times a clearance. Interference in simulated structures gets half way.
+CERTAIN = 500.0
 # An overtone of a mode that is not quite linear is at most this share of it.
 OVERTONE, HIGHEST_OVERTONE = 0.01, 6
 
@@ -25,8 +28,9 @@ def kinds_of(
     at: Evaluation,
     strengths: np.ndarray,
     support: Standing,
-    evident: np.ndarray,
+    margins: np.ndarray,
 ) -> list[Kind]:
+    """`margins` is each component's evidence over what chance would give."""
     model = at.model
     centres, rates = model.poles()
     kinds: list[Kind] = []
@@ -38,12 +42,7 @@ def kinds_of(
         elif _is_line(periodogram, at, index):
             kinds.append("harmonic")
         else:
-            # The wider a peak, the more like a bend in the background, and the more it must show.
-            damping = rates[index] / centres[index]
-            prominent = evident[index] and support.prominence[index] > 1 + 20 * damping
-            shaped = damping < HEAVY or support.dispersion[index] < MISSHAPEN
-            own = support.prominence[index] > CLEAR or not _is_echo(model, index, support.evidence)
-            kinds.append("mode" if prominent and shaped and own else "broadband")
+            kinds.append("mode" if _is_mode(model, index, support, margins) else "broadband")
     overtones = _overtones(periodogram, model, np.array(kinds), strengths)
     return [
         "harmonic" if overtone else kind for kind, overtone in zip(kinds, overtones, strict=True)
@@ -80,6 +79,19 @@ def multiples(
     )
 
 
+def _is_mode(model: Model, index: int, support: Standing, margins: np.ndarray) -> bool:
+    centre, rate = (values[index] for values in model.poles())
+    margin, prominence = margins[index], support.prominence[index]
+    if rate > HEAVY * centre and support.dispersion[index] > MISSHAPEN:
+        return False
+    if margin * support.clearance[index] > CERTAIN or (prominence > TOWERING and margin > 0.3):
+        return True
+    # The wider a peak, the more like a bend in the background, and the more it must show.
+    if margin < 1 or prominence < 1 + 20 * rate / centre:
+        return False
+    return prominence > CLEAR or not _is_echo(model, index, support.evidence)
+
+
 def _is_echo(model: Model, index: int, evidence: np.ndarray) -> bool:
     """Modes that share a load interfere, which raises bumps between them that are made of their
     own shapes. It takes twice as many channels as shapes to tell."""
@@ -89,7 +101,7 @@ def _is_echo(model: Model, index: int, evidence: np.ndarray) -> bool:
     if count < 3 or not len(near):
         return False
     column, span = model.mixing[0, :, index], torch.linalg.qr(model.mixing[0][:, near]).Q
-    return bool((span.mH @ column).norm() > 0.9 * column.norm())
+    return bool((span.mH @ column).norm() > 0.965 * column.norm())
 
 
 def _is_line(periodogram: Periodogram, at: Evaluation, index: int) -> bool:

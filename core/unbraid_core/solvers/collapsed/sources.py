@@ -54,7 +54,7 @@ def gather(
     at, support = evaluate(model, bands), standing(model, bands)
     strengths = (variances(at) * model.mixing[0].abs().square().sum(0)).cpu().numpy()
     needed = chance(periodogram, model.poles()[0], expected) * support.dispersion
-    kinds = kinds_of(periodogram, at, strengths, support, support.evidence > needed)
+    kinds = kinds_of(periodogram, at, strengths, support, support.evidence / needed)
     distances = _distances(periodogram, model, kinds, support.evidence, wanted is None)
     groups = _join(distances, strengths)
     if wanted is not None and len(groups) > wanted:

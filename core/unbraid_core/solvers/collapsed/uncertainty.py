@@ -20,7 +20,7 @@ DRAW_WORK = 600_000  # matrix entries over all draws
 SMALL = 0.01  # draws are shrunk by this, and their effect scaled back: a first-order answer
 # Modes that share a load skew each other's peaks, which no length of record averages out. These
 # shares of a half-width are what that does to frequency and decay rate in simulated structures.
-SKEW, WIDENING = 0.1, 0.14
+SKEW, WIDENING = 0.1, 0.18
 
 
 @dataclass(frozen=True)
