@@ -1,6 +1,6 @@
 """Every feature through every interface, beside a peer or a baseline, and at ten times the size.
 
-    python -m benchmarks.speed [fits] [interfaces] [files] [--only REGEX] [--device cuda:0] [--alone]
+python -m benchmarks.speed [fits] [interfaces] [files] [--only REGEX] [--device cuda:0] [--alone]
 
 `fits` needs only `core`, so it is the one to run on a GPU.
 """
