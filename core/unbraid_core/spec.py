@@ -88,7 +88,11 @@ class Spec(Strict):
     @classmethod
     def _known_method(cls, method: str) -> str:
         if method not in METHODS:
-            raise ValueError(f"{method[:40]!r} is not a method. Use one of {', '.join(METHODS)}.")
+            known = ", ".join(
+                name if each.identifiable else f"{name} (not identifiable)"
+                for name, each in METHODS.items()
+            )
+            raise ValueError(f"{method[:40]!r} is not a method. Use one of {known}.")
         return method
 
     @field_validator("sources", mode="before")
