@@ -4,8 +4,6 @@ import zlib
 from datetime import datetime
 from urllib.parse import quote
 
-import orjson
-
 from unbraid_core.modal.reading import Entry, State
 from unbraid_store.connection import key
 from unbraid_store.job import EPOCH, MICROSECOND
@@ -46,5 +44,7 @@ def unpack(member: bytes) -> bytes:
 
 def shown(member: bytes, counts_as: State) -> bytes:
     """The entry as JSON, with `adopted` if it no longer counts as it was judged."""
-    entry = orjson.loads(unpack(member))
-    return orjson.dumps(entry | {"adopted": entry["verdict"] != counts_as})
+    entry = unpack(member)
+    # Not parsed, as a history is long. A name cannot pass for this: its quotes are escaped.
+    stands = f'"verdict":"{counts_as}"'.encode() in entry
+    return entry[:-1] + (b',"adopted":false}' if stands else b',"adopted":true}')
