@@ -1,7 +1,8 @@
 """What people would use instead. `pip install -e '.[peers]'` brings the two packages."""
 
+import contextlib
+import io
 import logging
-import os
 import time
 import warnings
 
@@ -16,7 +17,6 @@ PAPER_STEPS = 3000
 
 def pyoma2(signals: np.ndarray, rate: float, highest: float, preset: str) -> list[float]:
     """The frequencies from automated SSI-cov, told that no mode lies above `highest`."""
-    os.environ["TQDM_DISABLE"] = "1"
     from pyoma2.algorithms.data.run_params import Clustering
     from pyoma2.algorithms.ssi import SSI
     from pyoma2.setup.single import SingleSetup
@@ -34,7 +34,8 @@ def pyoma2(signals: np.ndarray, rate: float, highest: float, preset: str) -> lis
     algorithm = SSI(name="fit", method="cov", br=rows, ordmax=order, step=2, hc=limits)
     setup = SingleSetup(slow.T / slow.std(1), fs=rate / every)
     setup.add_algorithms(algorithm)
-    setup.run_by_name("fit")
+    with contextlib.redirect_stderr(io.StringIO()):  # its progress bars
+        setup.run_by_name("fit")
     clusters = Clustering(name="poles", quick=preset, freqlim=(0.0, highest))
     clusters.steps[0].hc_dict.update(lenient)
     algorithm.add_clustering(clusters)

@@ -107,7 +107,7 @@ def every_fit() -> Iterator[Fit]:
 
 
 def run(only: str, device: str, alone: bool) -> None:
-    columns = "Fit", "Record", "Seconds", "Peak MB", "Baseline", "Its seconds", "Its time / ours"
+    columns = "Fit", "Record", "Seconds", "Peak MB", "Baseline", "Its seconds", "Ours takes"
     print_header(f"Fits on {device}", *columns)
     separate(make_record(building().signals), device=device)
     for fit in (fit for fit in every_fit() if re.search(only, fit.name)):
@@ -120,5 +120,6 @@ def run(only: str, device: str, alone: bool) -> None:
             too_long = fit.baseline == "the paper" and samples > fit.samples
             baseline = "FFT" if alone or too_long else fit.baseline
             theirs = BASELINES[baseline](signals)
+            ratio = f"{ours / theirs:,.0f} times" if ours > theirs else f"1/{theirs / ours:.1f}"
             size = f"{record.samples:,} x {len(signals)}"
-            print_row(fit.name, size, ours, round(megabytes), baseline, theirs, theirs / ours)
+            print_row(fit.name, size, ours, round(megabytes), baseline, theirs, ratio)

@@ -1,6 +1,7 @@
 """Time and peak memory of one action."""
 
 import contextlib
+import ctypes
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -23,22 +24,23 @@ def seconds(action: Callable[[], object], runs: int = 3) -> float:
 
 def seconds_and_megabytes(action: Callable[[], object]) -> tuple[float, float]:
     """The memory is the most that this process and its children hold, above where they began."""
-    family = [psutil.Process(), *psutil.Process().children(recursive=True)]
 
     def held() -> int:
         total = 0
-        for process in family:
+        for process in (psutil.Process(), *psutil.Process().children(recursive=True)):
             with contextlib.suppress(psutil.NoSuchProcess):
                 total += process.memory_info().rss
         return total
 
+    # Or glibc would serve the action from what earlier ones have freed, unseen.
+    getattr(ctypes.CDLL(None), "malloc_trim", int)(0)
     before = peak = held()
     with ThreadPoolExecutor(1) as pool:
         timing = pool.submit(seconds, action)
         while not timing.done():
             peak = max(peak, held())
             with contextlib.suppress(TimeoutError):
-                timing.exception(0.02)
+                timing.exception(0.05)
     return timing.result(), (peak - before) / 1e6
 
 
