@@ -2,9 +2,9 @@
 
 import contextlib
 import ctypes
+import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 
@@ -35,13 +35,21 @@ def seconds_and_megabytes(action: Callable[[], object]) -> tuple[float, float]:
     # Or glibc would serve the action from what earlier ones have freed, unseen.
     getattr(ctypes.CDLL(None), "malloc_trim", int)(0)
     before = peak = held()
-    with ThreadPoolExecutor(1) as pool:
-        timing = pool.submit(seconds, action)
-        while not timing.done():
+    done = threading.Event()
+
+    def watch() -> None:
+        nonlocal peak
+        while not done.wait(0.02):
             peak = max(peak, held())
-            with contextlib.suppress(TimeoutError):
-                timing.exception(0.05)
-    return timing.result(), (peak - before) / 1e6
+
+    (watcher := threading.Thread(target=watch)).start()
+    try:
+        watched = seconds(action, runs=1)
+    finally:
+        done.set()
+        watcher.join()
+    # Watching slows an action that is mostly Python.
+    return watched if watched > 4 * LONG else seconds(action), (peak - before) / 1e6
 
 
 def print_header(title: str, *columns: str) -> None:

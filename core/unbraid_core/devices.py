@@ -29,7 +29,7 @@ def resolve(name: str) -> torch.device:
 def choose(name: str, record: Record, spec: Spec) -> torch.device:
     """The device for one job. `auto` keeps on the CPU what is quicker there."""
     if spec.method in FAMILY:
-        trains = spec.decoder == "mlp"
+        trains = not spec.collapses
     else:
         trains = "steps" in METHODS[spec.method].options
     small = record.signals.size < SMALL_RECORD and not trains
