@@ -162,3 +162,17 @@ def test_progress_only_rises_and_can_stop_a_fit(planted):
 
     with pytest.raises(InterruptedError):
         separate(record, progress=stop)
+
+
+def test_taps_on_silence_are_the_signal():
+    taps = np.where(np.random.default_rng(0).random(800) < 0.02, 1.0, 0)
+    slow = smooth((6,), 800)[0]
+    result = fit([taps, slow + taps], sources=2)
+    assert "spikes" not in codes(result)
+    assert rmse(result, np.array([taps, slow])) < 0.1
+
+
+def test_a_record_without_noise_may_have_gaps():
+    signals = np.random.default_rng(0).normal(size=(3, 1)) @ smooth((9,), 1500)
+    signals[np.random.default_rng(1).random(signals.shape) < 0.3] = np.nan
+    assert rmse(fit(signals, sources=1), smooth((9,), 1500)) < 0.02

@@ -24,6 +24,7 @@ def find_spikes(signals: Tensor) -> tuple[np.ndarray, np.ndarray]:
     samples = signals.shape[1]
     triples = signals.unfold(1, 3, max(1, samples // GLIMPSE))
     usual = 1.5 * _kinks(triples[..., 0], triples[..., 1], triples[..., 2]).nanmedian(1).values
+    usual[usual == 0] = torch.inf  # a channel that mostly lies still has only its jumps to give
     found = []
     for block in blocks(samples - 2, len(signals), signals.device):
         part = signals[:, block.start : block.stop + 2]

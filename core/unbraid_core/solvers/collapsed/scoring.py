@@ -201,7 +201,8 @@ def _advance(
     width = (-model.priors[..., 0]).exp() + at.bands.leakage.width
     stride = torch.maximum(priors[..., ::3].abs().amax(2), priors[..., 1].abs() / (2 * width))
     growth = mixing.abs().square().sum(1) / model.mixing.abs().square().sum(1).clamp(min=1e-30)
-    share = 1 / torch.maximum(stride, growth.sqrt()).clamp(min=1)
+    # Short of a whole length, or a column could land on exactly zero and stay there.
+    share = 1 / torch.maximum(stride, 1.001 * growth.sqrt()).clamp(min=1)
     background = model.background and model.background.improved(
         at.bands, at.inverse[0], at.excess[0], 1 / (1 + float(damping[0]))
     )

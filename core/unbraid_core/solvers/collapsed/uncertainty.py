@@ -82,6 +82,7 @@ class Laplace:
         changes = SMALL * torch.linalg.solve_triangular(self.root.T, noise, upper=True).T
         changes = torch.cat([torch.zeros_like(changes[:1]), changes])
         nearby = shifted(model.candidates([0] * len(changes)), changes)
+        nearby.priors[..., 1].clamp_(min=model.priors[..., 1] / 2)
         at = evaluate(nearby, bands)
         filters = cross_spectra(nearby, weights, at.densities[:, :, 0]) @ at.inverse
         shifts = (filters[1:] - filters[0]) / SMALL

@@ -13,8 +13,8 @@ class Welch:
         self.length = length = min(LONGEST, max(8, samples // 16))
         taper = torch.hann_window(length, device=signals.device)
         step = max(length // 2, samples // MOST_FRAMES)
-        frames = signals.unfold(1, length, step) * (taper / taper.norm())
-        spectra = torch.fft.rfft(frames, 2 * length).permute(2, 0, 1).to(torch.complex128)
+        frames = signals.unfold(1, length, step).double() * (taper / taper.norm())
+        spectra = torch.fft.rfft(frames, 2 * length).permute(2, 0, 1).contiguous()
         cross = spectra @ spectra.mH / frames.shape[1]
         # Few frames make channels look more coherent than they are.
         diagonal = cross.diagonal(dim1=1, dim2=2)
