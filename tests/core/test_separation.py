@@ -168,7 +168,7 @@ def test_taps_on_silence_are_the_signal():
     taps = np.where(np.random.default_rng(0).random(800) < 0.02, 1.0, 0)
     slow = smooth((6,), 800)[0]
     result = fit([taps, slow + taps], sources=2)
-    assert "spikes" not in codes(result)
+    assert not any("channel 0" in notice.message for notice in result.summary.warnings)
     assert rmse(result, np.array([taps, slow])) < 0.1
 
 

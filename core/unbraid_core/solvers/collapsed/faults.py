@@ -24,13 +24,14 @@ def find_spikes(signals: Tensor) -> tuple[np.ndarray, np.ndarray]:
     samples = signals.shape[1]
     triples = signals.unfold(1, 3, max(1, samples // GLIMPSE))
     usual = 1.5 * _kinks(triples[..., 0], triples[..., 1], triples[..., 2]).nanmedian(1).values
-    usual[usual == 0] = torch.inf  # a channel that mostly lies still has only its jumps to give
+    # A channel that mostly lies still has only its jumps to give.
+    limits = (SPIKE * usual).where(usual != 0, torch.inf)
     found = []
     for block in blocks(samples - 2, len(signals), signals.device):
         part = signals[:, block.start : block.stop + 2]
         kinks = _kinks(part[:, :-2], part[:, 1:-1], part[:, 2:])
-        if not (kinks.amax(1) <= SPIKE * usual).all():
-            places = (kinks > SPIKE * usual[:, None]).nonzero().cpu().numpy()
+        if not (kinks.amax(1) <= limits).all():
+            places = (kinks > limits[:, None]).nonzero().cpu().numpy()
             found.append(places + np.array([0, block.start + 1]))
     suspects = np.concatenate(found or [np.zeros((0, 2), int)])
     if not 0 < len(suspects) <= min(MOST_SPIKES, signals.numel() / 10):
