@@ -7,8 +7,9 @@ import argparse
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg, optimize
+from scipy import linalg
 
+from benchmarks.mixtures import match
 from unbraid_core import Spec, make_record, separate
 
 LENGTH_SCALES = (25.0, 8.0, 2.5)
@@ -62,8 +63,7 @@ def mixture(seed: int, channels: int, samples: int = 500) -> Mixture:
 
 def errors(means: np.ndarray, sources: np.ndarray) -> np.ndarray:
     """The paper's figure for each source: the RMSE of z-scores, with order and sign matched."""
-    alike = np.abs(np.corrcoef(sources, means)[: len(sources), len(sources) :])
-    return np.sqrt(2 - 2 * alike[optimize.linear_sum_assignment(alike, maximize=True)])
+    return np.sqrt(2 - 2 * np.abs(match(means, sources)[1]))
 
 
 def as_published(method: str, enhancement: bool) -> Spec:

@@ -7,17 +7,16 @@ import argparse
 
 import numpy as np
 from scipy import signal
-from scipy.optimize import linear_sum_assignment
 from scipy.stats import zscore
 
+from benchmarks.mixtures import match
 from benchmarks.paper_tables import errors, mixture
 from unbraid_core import Result, Spec, make_record, separate
 
 
 def held(result: Result, sources: np.ndarray) -> float:
     """The share of true values inside the 95% band, given each source's free offset and scale."""
-    alike = np.abs(np.corrcoef(sources, result.means)[: len(sources), len(sources) :])
-    order = linear_sum_assignment(alike, maximize=True)[1]
+    order = match(result.means, sources)[0]
     means, truth = (rows - rows.mean(1, keepdims=True) for rows in (result.means[order], sources))
     truth *= ((means**2).sum(1) / (means * truth).sum(1))[:, None]
     return float(np.mean((truth - means) ** 2 < 1.96**2 * result.variances[order]))

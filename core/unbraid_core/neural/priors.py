@@ -6,15 +6,11 @@ import torch
 from torch import Tensor, nn
 
 SMOOTHING = 0.01
-# The logs of the integrals of exp(-smooth_abs(z)) and of exp(-z²/2).
+# The logs of the integrals of exp(-√(z² + SMOOTHING)) and of exp(-z²/2).
 LOG_LAPLACE_MASS, LOG_GAUSSIAN_MASS = 0.6784, math.log(math.tau) / 2
 FIRST_MEMORY = 0.5  # ρ
 # A silent segment would otherwise have an unbounded likelihood.
 MOST_LOG_SHARPNESS = 6.0
-
-
-def smooth_abs(values: Tensor, smoothing: float = SMOOTHING) -> Tensor:
-    return (values.square() + smoothing).sqrt()
 
 
 def log_gaussian(deviations: Tensor, log_scales: Tensor) -> Tensor:

@@ -53,7 +53,7 @@ class BroadSearch:
         """Add sources for as long as each pays for its parameters."""
         level = self.bands.weights @ self.bands.real_spectra.diagonal(dim1=1, dim2=2)
         fit = score(Model.of_noise((level / self.bands.weights.sum()).log()), self.bands, 0)
-        return self.pruned(self.grow(fit, most, afresh=True), 0)
+        return self.pruned(self.grow(fit, most, afresh=True))
 
     def grow(self, fit: Fit, most: int, afresh: bool = False, forced: bool = False) -> Fit:
         first = fit.model.count
@@ -79,11 +79,11 @@ class BroadSearch:
             else fit
         )
 
-    def pruned(self, fit: Fit, first: int) -> Fit:
-        """Drop what later sources have made needless. Components before `first` stay."""
-        while fit.model.count > max(first, 1):
+    def pruned(self, fit: Fit) -> Fit:
+        """Drop what later sources have made needless."""
+        while fit.model.count > 1:
             every = list(range(fit.model.count))
-            weakest = np.argsort(fit.best.mixing[0, :, first:].norm(dim=0).cpu().numpy()) + first
+            weakest = np.argsort(fit.best.mixing[0].norm(dim=0).cpu().numpy())
             fewer = [fit.best.components(every[:i] + every[i + 1 :]) for i in weakest]
             smaller = self.settle(stack(fewer[: _room(fit.model)]), fit.cost)
             if smaller.cost > fit.cost:

@@ -59,7 +59,6 @@ class _Reading:
     search: Search
     fit: Fit
     gains: Tensor | None
-    dispersion: float
 
     @property
     def modes(self) -> int:
@@ -90,7 +89,7 @@ def fit_record(task: Task, record: Repaired, tick: Tick) -> Fitted:
         assert record.missing is not None
         prior = prior_of(fit.best, fit.model.mixing[0, :0], fit.bands, band)
         whole = redrawn(record.signals, record.missing, prior, tick)
-        periodogram = _periodogram(whole, band, reading.gains, reading.dispersion, 1.0)
+        periodogram = _periodogram(whole, band, reading.gains, search.periodogram.dispersion, 1.0)
         periodogram.worth = search.periodogram.worth
         search = replace(search, periodogram=periodogram)
         bands, tolerance = resolving(periodogram, fit.model), 0.1 * fit.model.count
@@ -140,7 +139,7 @@ def _read(
         math.tau * np.array(task.expected_frequencies) / task.sample_rate,
         tick,
     )
-    return _Reading(search, search.run(), gains, dispersion)
+    return _Reading(search, search.run(), gains)
 
 
 def _periodogram(

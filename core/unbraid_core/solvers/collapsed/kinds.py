@@ -107,9 +107,9 @@ def _is_echo(model: Model, index: int, evidence: np.ndarray) -> bool:
 def _is_line(periodogram: Periodogram, at: Evaluation, index: int) -> bool:
     """Whether a peak is a machine's: too sharp for a structure, or steady in amplitude."""
     centre, rate = (float(values[index]) for values in at.model.poles())
-    unsteadiness, noise = _envelope(periodogram, at, index, centre, rate)
     if rate + periodogram.resolution / 3 < LEAST_DAMPING * centre:
         return True
+    unsteadiness, noise = _envelope(periodogram, at, index, centre, rate)
     if rate * periodogram.samples < 1:
         return unsteadiness < 0.05 + 2 * noise
     # The more decay times a record spans, the surer a mode is to swell and fade in it.
