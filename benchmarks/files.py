@@ -23,7 +23,7 @@ from scipy.io import loadmat, savemat, wavfile
 
 from unbraid_core import UnbraidError
 from unbraid_core.formats import export, read
-from unbraid_core.result import Diagnostics, Loss, Source, Summary
+from unbraid_core.types.result import Diagnostics, Loss, Source, Summary
 
 RATE = 100
 CHANNELS = 8

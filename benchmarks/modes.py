@@ -20,7 +20,7 @@ from scipy.optimize import linear_sum_assignment
 from benchmarks import peers
 from benchmarks.structures import Case, structure
 from unbraid_core import make_record, separate
-from unbraid_core.result import Source
+from unbraid_core.types.result import Source
 
 TOLERANCE = 0.02  # of a frequency
 MOST_PAIRS = 10

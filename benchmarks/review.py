@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from benchmarks import mixtures
 from benchmarks.mixtures import Planted, match, mcc
 from unbraid_core import Result, Spec, separate
-from unbraid_core.catalogue import METHODS
+from unbraid_core.types.catalogue import METHODS
 
 HARDER = ("likelihood", "ivae", "tcl")
 # Each case, and the methods that are run on it.

@@ -11,9 +11,9 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 
 from unbraid_core import make_record, separate
-from unbraid_core.modal.comparing import Expectation
-from unbraid_core.modal.learning import learn
-from unbraid_core.modal.reading import Entry, Reading, reading_of
+from unbraid_core.monitoring.compare import Expectation
+from unbraid_core.monitoring.fit_baseline import learn
+from unbraid_core.monitoring.observation import Entry, Reading, reading_of
 from unbraid_core.simulation import building
 
 COLDEST, WARMEST, DAMAGE = -10, 30, 0.05

@@ -13,9 +13,9 @@ from benchmarks import mixtures, peers
 from benchmarks.speed.measuring import print_header, print_row, seconds, seconds_and_megabytes
 from benchmarks.structures import structure
 from unbraid_core import Spec, make_record, separate
-from unbraid_core.catalogue import FAMILY, METHODS
-from unbraid_core.checks import Keep
+from unbraid_core.pipeline.validation import Keep
 from unbraid_core.simulation import building
+from unbraid_core.types.catalogue import FAMILY, METHODS
 
 RATE = 50.0
 SEED = 701  # of no test, and of no other benchmark

@@ -11,7 +11,7 @@ from unbraid_cli import display
 from unbraid_cli.launch import temporary_service
 from unbraid_core import simulation
 from unbraid_core.errors import FitFailed
-from unbraid_core.result import Summary
+from unbraid_core.types.result import Summary
 
 
 def run(report: Path) -> None:

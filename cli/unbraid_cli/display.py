@@ -11,7 +11,7 @@ from rich.text import Text
 
 from unbraid_core.progress import Progress
 from unbraid_core.report import wording
-from unbraid_core.result import Summary
+from unbraid_core.types.result import Summary
 
 # Control characters, and those that reorder or break a line.
 UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")

@@ -11,11 +11,11 @@ from pydantic import ValidationError
 import unbraid_core
 from unbraid_cli import display
 from unbraid_core import Result, Spec, UnbraidError
-from unbraid_core.checks import Keep, check
 from unbraid_core.errors import InvalidRecord
 from unbraid_core.formats import export, read_files
-from unbraid_core.options import RecordOptions
+from unbraid_core.pipeline.validation import Keep, check
 from unbraid_core.report import render
+from unbraid_core.types.read_options import RecordOptions
 
 OUTPUTS = ("result.npz", "summary.json", "report.html")
 CSV_OUTPUTS = ("result.csv", "modes.csv")

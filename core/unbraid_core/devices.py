@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import torch
 
-from unbraid_core.catalogue import FAMILY, METHODS
 from unbraid_core.errors import InvalidSpec
-from unbraid_core.record import Record
-from unbraid_core.spec import Spec
+from unbraid_core.types.catalogue import FAMILY, METHODS
+from unbraid_core.types.record import Record
+from unbraid_core.types.spec import Spec
 
 # Below this many values, a GPU saves a direct method next to nothing.
 SMALL_RECORD = 200_000

@@ -13,7 +13,7 @@ from prometheus_client.core import (
 )
 from prometheus_client.registry import Collector
 
-from unbraid_core.modal.standing import Standing
+from unbraid_core.monitoring.status import Standing
 from unbraid_store.jobs import Census
 
 GAUGES = {

@@ -9,11 +9,11 @@ from typing import Any
 import orjson
 from pydantic import ValidationError
 
-from unbraid_core.formats import history as history_format
-from unbraid_core.modal.baseline import Baseline, InvalidBaseline
-from unbraid_core.modal.checks import OUT_OF_BOUNDS
-from unbraid_core.modal.reading import Entry, Reading, reading_of
-from unbraid_core.modal.standing import Standing
+from unbraid_core.monitoring import history_export
+from unbraid_core.monitoring.baseline import Baseline, InvalidBaseline
+from unbraid_core.monitoring.observation import Entry, Reading, reading_of
+from unbraid_core.monitoring.status import Standing
+from unbraid_core.monitoring.validation import OUT_OF_BOUNDS
 from unbraid_service.parsing import json_object, validated
 from unbraid_service.schemas import BaselineRequest, HealthyRequest
 from unbraid_store import results
@@ -40,7 +40,9 @@ class Place:
 
 
 def put(place: Place, body: bytearray | Path) -> None:
-    from unbraid_core.modal.learning import learn  # the API's own process never needs scipy
+    from unbraid_core.monitoring.fit_baseline import (
+        learn,  # the API's own process never needs scipy
+    )
 
     imported, request = _read_put(json_object(body))
     readings = [_reading(place, job_id) for job_id in dict.fromkeys(request.jobs or ())]
@@ -90,7 +92,7 @@ def _reading(place: Place, job_id: str) -> Reading:
 
 
 def adopt(place: Place, body: bytearray | Path) -> None:
-    from unbraid_core.modal.learning import extend, learn, spread
+    from unbraid_core.monitoring.fit_baseline import extend, learn, spread
 
     request = validated(HealthyRequest, json_object(body))
     # Of a year's entries, only those that are chosen need be held.
@@ -120,16 +122,16 @@ def head(place: Place) -> bytes:
 
 
 def write_export(place: Place, path: Path) -> None:
-    _write(path, history_format.to_json(head(place), place.store.history(place.name)))
+    _write(path, history_export.to_json(head(place), place.store.history(place.name)))
 
 
 def write_history(place: Place, stretch: Stretch, kind: str, path: Path) -> None:
     if kind == "csv":
         names = {name: None for entry in _entries(place, stretch) for name in entry["conditions"]}
-        _write(path, history_format.to_csv(_entries(place, stretch), list(names)))
+        _write(path, history_export.to_csv(_entries(place, stretch), list(names)))
     else:
         start = orjson.dumps({"baseline": place.name})
-        _write(path, history_format.to_json(start, place.store.history(place.name, *stretch)))
+        _write(path, history_export.to_json(start, place.store.history(place.name, *stretch)))
 
 
 def report(place: Place, stretch: Stretch) -> str:

@@ -17,14 +17,14 @@ from pydantic import (
     field_validator,
 )
 
-from unbraid_core.catalogue import MethodInfo
-from unbraid_core.checks import Keep
-from unbraid_core.modal.baseline import MOST_RECORDS, Baseline, FalseAlarmRate, Persistence
-from unbraid_core.modal.reading import FIRST_YEAR, LAST_YEAR, Entry, Time
-from unbraid_core.modal.standing import Standing
-from unbraid_core.options import RecordOptions
-from unbraid_core.result import Summary
-from unbraid_core.spec import Spec, Strict
+from unbraid_core.monitoring.baseline import MOST_RECORDS, Baseline, FalseAlarmRate, Persistence
+from unbraid_core.monitoring.observation import FIRST_YEAR, LAST_YEAR, Entry, Time
+from unbraid_core.monitoring.status import Standing
+from unbraid_core.pipeline.validation import Keep
+from unbraid_core.types.catalogue import MethodInfo
+from unbraid_core.types.read_options import RecordOptions
+from unbraid_core.types.result import Summary
+from unbraid_core.types.spec import Spec, Strict
 from unbraid_store.job import Status
 
 MOST_METADATA_BYTES = 16_000

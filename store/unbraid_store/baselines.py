@@ -7,9 +7,9 @@ from datetime import datetime
 from typing import Any
 
 from unbraid_core.errors import TooLarge
-from unbraid_core.modal.baseline import Baseline, Outline
-from unbraid_core.modal.reading import Entry, State
-from unbraid_core.modal.standing import Standing
+from unbraid_core.monitoring.baseline import Baseline, Outline
+from unbraid_core.monitoring.observation import Entry, State
+from unbraid_core.monitoring.status import Standing
 from unbraid_store import entries
 from unbraid_store.connection import Script
 from unbraid_store.entries import baseline_key

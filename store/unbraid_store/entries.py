@@ -4,7 +4,7 @@ import zlib
 from datetime import datetime
 from urllib.parse import quote
 
-from unbraid_core.modal.reading import Entry, State
+from unbraid_core.monitoring.observation import Entry, State
 from unbraid_store.connection import key
 from unbraid_store.job import EPOCH, MICROSECOND
 

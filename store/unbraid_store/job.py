@@ -8,12 +8,12 @@ from typing import Any, Literal, Self
 
 import orjson
 
-from unbraid_core.catalogue import METHODS
-from unbraid_core.checks import Keep
 from unbraid_core.limits import most_sources
-from unbraid_core.record import Record
-from unbraid_core.result import FittedModel, Summary
-from unbraid_core.spec import Spec
+from unbraid_core.pipeline.validation import Keep
+from unbraid_core.types.catalogue import METHODS
+from unbraid_core.types.record import Record
+from unbraid_core.types.result import FittedModel, Summary
+from unbraid_core.types.spec import Spec
 from unbraid_store import packing
 from unbraid_store.errors import JobNotFound
 

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from unbraid_core.errors import Cancelled
-from unbraid_core.modal.reading import Entry
-from unbraid_core.record import Record
-from unbraid_core.result import FittedModel, Result
+from unbraid_core.monitoring.observation import Entry
+from unbraid_core.types.record import Record
+from unbraid_core.types.result import FittedModel, Result
 from unbraid_store import entries, packing, parcels
 from unbraid_store.baselines import Baselines, Kept
 from unbraid_store.connection import FOR_EVER, Script, channel, connect, key

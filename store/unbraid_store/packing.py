@@ -6,9 +6,9 @@ from datetime import datetime
 import numpy as np
 import orjson
 
-from unbraid_core.record import Record
-from unbraid_core.result import FittedModel, Notice, Result, Sketch
-from unbraid_core.spec import Spec
+from unbraid_core.types.record import Record
+from unbraid_core.types.result import FittedModel, Notice, Result, Sketch
+from unbraid_core.types.spec import Spec
 from unbraid_store.parcels import Parcel
 
 MODEL = "model."

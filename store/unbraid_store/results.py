@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from unbraid_core.result import FittedModel, Sketch
+from unbraid_core.types.result import FittedModel, Sketch
 from unbraid_store import packing, parcels
 from unbraid_store.connection import key, shared
 from unbraid_store.errors import ArraysGone, JobNotFound

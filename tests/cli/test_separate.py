@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 from tests.report.made import made
 from unbraid_cli import display
 from unbraid_cli.separate import separate
-from unbraid_core.result import Notice
+from unbraid_core.types.result import Notice
 
 app = typer.Typer()
 app.command()(separate)
@@ -117,7 +117,7 @@ def test_an_error_names_its_cause(arguments, cause):
 
 
 def test_even_a_fault_of_our_own_is_one_line(monkeypatch):
-    monkeypatch.setattr("unbraid_core.engine.separate", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr("unbraid_core.pipeline.separate.separate", lambda *_, **__: 1 / 0)
 
     done = run("a.csv")
 

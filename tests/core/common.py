@@ -6,7 +6,7 @@ import torch
 from benchmarks.paper_tables import errors
 from tests.family.planted import smooth
 from unbraid_core import Spec, make_record, separate
-from unbraid_core.solvers.collapsed.model import Model
+from unbraid_core.solvers.whittle.model import Model
 
 WIDE = np.array([[1.0, 0.7, 0.2], [0.1, 0.7, -1.0]])
 

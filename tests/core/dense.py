@@ -2,7 +2,7 @@
 
 import torch
 
-from unbraid_core import priors
+from unbraid_core.priors import autocovariance as priors
 
 KERNELS = (priors.squared_exponential, priors.matern)
 

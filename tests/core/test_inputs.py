@@ -5,7 +5,7 @@ import pytest
 from pydantic import ValidationError
 
 from unbraid_core import Spec, UnbraidError, make_record
-from unbraid_core.checks import check
+from unbraid_core.pipeline.validation import check
 
 ROWS = np.random.default_rng(0).normal(size=(2, 100))
 

@@ -8,13 +8,13 @@ import torch
 
 from tests.core.common import WIDE, model_of
 from tests.core.dense import covariances
-from unbraid_core import priors
-from unbraid_core.solvers.collapsed.background import first_background
-from unbraid_core.solvers.collapsed.bands import Periodogram
-from unbraid_core.solvers.collapsed.fisher import fisher, gradient, shifted
-from unbraid_core.solvers.collapsed.kernels import Kernel, Leakage, spectra
-from unbraid_core.solvers.collapsed.objective import evaluate
-from unbraid_core.solvers.collapsed.polish import Exact
+from unbraid_core.priors import autocovariance as priors
+from unbraid_core.priors.spectra import Kernel, Leakage, spectra
+from unbraid_core.solvers.whittle.estimate.exact import Exact
+from unbraid_core.solvers.whittle.estimate.fisher import fisher, gradient, shifted
+from unbraid_core.solvers.whittle.estimate.likelihood import evaluate
+from unbraid_core.solvers.whittle.noise import first_background
+from unbraid_core.spectra.periodogram import Periodogram
 
 
 def randn(*shape, dtype=torch.float64):

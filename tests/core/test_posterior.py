@@ -6,9 +6,10 @@ import torch
 
 from tests.core.common import WIDE, model_of, three_from_two
 from tests.core.dense import dense_posterior
-from unbraid_core.solvers.collapsed import frames, gaps
-from unbraid_core.solvers.collapsed.kernels import Leakage
-from unbraid_core.solvers.collapsed.posterior import Prior, posterior
+from unbraid_core.priors.spectra import Leakage
+from unbraid_core.solvers.whittle.posterior import Prior, posterior
+from unbraid_core.spectra import framing as frames
+from unbraid_core.spectra import missing as gaps
 
 MODEL = model_of([0, 1, 0], [2, 6, 15], WIDE)
 

@@ -9,7 +9,7 @@ from scipy.stats import zscore
 
 from benchmarks.paper_tables import errors
 from unbraid_core import Spec, make_record, separate
-from unbraid_core.solvers.stochastic import fitting, start
+from unbraid_core.solvers.variational import fitting, start
 
 PUBLISHED = {"prior": "squared-exponential", "posterior": "shared-variance"}
 SKEWED = np.array([[1.0, 0.6], [0.5, 1.0]])

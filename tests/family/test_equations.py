@@ -8,15 +8,16 @@ import torch
 from torch.distributions import MultivariateNormal, Normal, kl_divergence
 
 from tests.family.planted import PUBLISHED, SKEWED, fit, noisy, smooth, spiky_and_flat
-from unbraid_core import Spec, enhancement
-from unbraid_core.adversary import Discriminator, shuffled
-from unbraid_core.solvers.stochastic.algebra import invert
-from unbraid_core.solvers.stochastic.decoder import Decoder, Windows, weight_count
-from unbraid_core.solvers.stochastic.fitting import Posterior
-from unbraid_core.solvers.stochastic.inference import infer
-from unbraid_core.solvers.stochastic.kernels import KERNELS, autocovariance
-from unbraid_core.solvers.stochastic.model import Model
-from unbraid_core.spec import Enhancement
+from unbraid_core import Spec
+from unbraid_core.solvers import enhancement
+from unbraid_core.solvers.variational.decoder import Decoder, Windows, weight_count
+from unbraid_core.solvers.variational.discriminator import Discriminator, shuffled
+from unbraid_core.solvers.variational.fitting import Posterior
+from unbraid_core.solvers.variational.gp_prior import KERNELS, autocovariance
+from unbraid_core.solvers.variational.inference import infer
+from unbraid_core.solvers.variational.linalg import invert
+from unbraid_core.solvers.variational.model import Model
+from unbraid_core.types.spec import Enhancement
 
 CHANCE = 2 * math.log(2)
 

@@ -8,13 +8,13 @@ from scipy.stats import zscore
 from benchmarks.paper_tables import errors
 from tests.family.planted import noisy, smooth
 from unbraid_core import Spec
-from unbraid_core.solvers.stochastic.decoder import Decoder, Windows
-from unbraid_core.solvers.stochastic.fitting import Posterior
-from unbraid_core.solvers.stochastic.kernels import KERNELS, autocovariance
-from unbraid_core.solvers.stochastic.model import Model
-from unbraid_core.solvers.stochastic.slowness import slow_sources
-from unbraid_core.solvers.stochastic.trust import LEAST, trust
-from unbraid_core.solvers.stochastic.uncertainty import likely_warps
+from unbraid_core.solvers.variational.decoder import Decoder, Windows
+from unbraid_core.solvers.variational.fitting import Posterior
+from unbraid_core.solvers.variational.gp_prior import KERNELS, autocovariance
+from unbraid_core.solvers.variational.model import Model
+from unbraid_core.solvers.variational.robust_weights import LEAST, trust
+from unbraid_core.solvers.variational.slow_features import slow_sources
+from unbraid_core.solvers.variational.uncertainty import likely_warps
 
 
 def test_slow_features_find_a_source_that_no_linear_blend_holds():

@@ -24,10 +24,10 @@ from tests.family.planted import (
 from unbraid_core import Spec, make_record, separate
 from unbraid_core.errors import Cancelled
 from unbraid_core.progress import unwatched
-from unbraid_core.solvers import stochastic
-from unbraid_core.solvers.stochastic import fitting, inference, learning
-from unbraid_core.solvers.stochastic.decoder import Windows
-from unbraid_core.solvers.stochastic.model import Model
+from unbraid_core.solvers import variational
+from unbraid_core.solvers.variational import fitting, inference, learning
+from unbraid_core.solvers.variational.decoder import Windows
+from unbraid_core.solvers.variational.model import Model
 
 SOURCES = smooth((2, 8), 600)
 COMBINATIONS = [
@@ -157,7 +157,7 @@ def test_a_long_record_is_fitted_on_windows_and_inferred_without_seams(monkeypat
     signals[:, :1000] = np.nan
 
     whole = fit(signals, **PUBLISHED)
-    monkeypatch.setattr(stochastic, "LONGEST_PIECE", 1024)
+    monkeypatch.setattr(variational, "LONGEST_PIECE", 1024)
     pieces = separate(make_record(signals), model=whole.model, device="cpu")
 
     assert errors(whole.means[:, 1000:], sources[:, 1000:]).mean() < 0.15

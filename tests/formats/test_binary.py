@@ -17,7 +17,7 @@ from benchmarks.files import WRITERS
 from unbraid_core import UnbraidError
 from unbraid_core.errors import InvalidRecord, TooLarge, UnsupportedFormat
 from unbraid_core.formats import contents, read, read_files
-from unbraid_core.options import RecordOptions
+from unbraid_core.types.read_options import RecordOptions
 
 TIMES = np.arange(200) / 100
 

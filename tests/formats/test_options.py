@@ -7,7 +7,7 @@ import pytest
 
 from unbraid_core.errors import InvalidRecord
 from unbraid_core.formats import read, read_array
-from unbraid_core.options import RecordOptions
+from unbraid_core.types.read_options import RecordOptions
 
 HEAD = "time,a (g),b,c\n"
 

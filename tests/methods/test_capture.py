@@ -7,9 +7,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from benchmarks import mixtures
 from tests.methods import elsewhere
 from unbraid_core import Spec, devices, separate
-from unbraid_core.catalogue import FAMILY, METHODS
 from unbraid_core.neural import Group, train, training
 from unbraid_core.progress import unwatched
+from unbraid_core.types.catalogue import FAMILY, METHODS
 
 TRAINED = [name for name, info in METHODS.items() if "steps" in info.options and name not in FAMILY]
 # These wait for the device, copy from the host, or may call a library that does.

@@ -9,9 +9,9 @@ import torch
 
 from benchmarks import mixtures
 from unbraid_core import Spec, devices, make_record, separate
-from unbraid_core.catalogue import FAMILY, METHODS
-from unbraid_core.checks import check
 from unbraid_core.errors import Cancelled, InvalidRecord, InvalidSpec
+from unbraid_core.pipeline.validation import check
+from unbraid_core.types.catalogue import FAMILY, METHODS
 
 NAMES = [name for name in METHODS if name not in FAMILY]
 CASE = mixtures.segmented(0, sources=3, samples=1500, segments=10)

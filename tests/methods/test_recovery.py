@@ -10,8 +10,8 @@ from scipy import stats
 from benchmarks import mixtures
 from benchmarks.mixtures import mcc
 from unbraid_core import Spec, make_record, separate
-from unbraid_core.catalogue import FAMILY, METHODS
 from unbraid_core.methods import RUNNERS, snica
+from unbraid_core.types.catalogue import FAMILY, METHODS
 
 SMALL = {"seed": 0, "sources": 3, "samples": 8192}
 SEGMENTS = partial(mixtures.segmented, segments=20, **SMALL)

@@ -5,8 +5,8 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 
-from unbraid_core.modal.comparing import Expectation
-from unbraid_core.modal.reading import Reading, Sighting
+from unbraid_core.monitoring.compare import Expectation
+from unbraid_core.monitoring.observation import Reading, Sighting
 
 START = datetime(2024, 1, 1, tzinfo=UTC)
 FREQUENCIES = (1.75, 5.1, 8.1, 10.4, 11.8)

@@ -8,7 +8,7 @@ from tests.monitoring.planted import START, Structure
 from tests.service.records import QUICK, mixed
 from unbraid_client import Client
 from unbraid_core import Spec, make_record, separate
-from unbraid_core.result import Source
+from unbraid_core.types.result import Source
 from unbraid_store.leases import Leases
 from unbraid_store.settings import Settings
 from unbraid_worker.watching import Watch

@@ -7,10 +7,10 @@ import pytest
 from scipy import stats
 
 from tests.monitoring.planted import START, Structure, judge
-from unbraid_core.modal.baseline import MOST_RECORDS
-from unbraid_core.modal.comparing import Expectation
-from unbraid_core.modal.learning import extend, learn, spread
-from unbraid_core.modal.scatter import Regression
+from unbraid_core.monitoring.baseline import MOST_RECORDS
+from unbraid_core.monitoring.compare import Expectation
+from unbraid_core.monitoring.fit_baseline import extend, learn, spread
+from unbraid_core.monitoring.prediction import Regression
 
 # What a ground storey that is 5% softer does to five modes.
 DAMAGE = np.array([-0.0085, -0.0076, -0.0053, -0.0026, -0.001])

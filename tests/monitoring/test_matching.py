@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from tests.monitoring.planted import Structure, changed, judge, sources
-from unbraid_core.modal.baseline import InvalidBaseline
-from unbraid_core.modal.learning import extend, learn
+from unbraid_core.monitoring.baseline import InvalidBaseline
+from unbraid_core.monitoring.fit_baseline import extend, learn
 
 SWAY, TWIST, OTHER = (1, 0.5, 0.1), (0.1, -0.5, 1), (0.5, -1, -0.5)
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from unbraid_core.result import ChannelHealth, Diagnostics, Loss, Sketch, Source, Summary
+from unbraid_core.types.result import ChannelHealth, Diagnostics, Loss, Sketch, Source, Summary
 
 
 def made(modes=3, channels=4, rate=100.0, samples=30_000, names=None, **changes):

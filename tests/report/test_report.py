@@ -8,7 +8,7 @@ import pytest
 from tests.report.made import made
 from unbraid_core import Spec
 from unbraid_core.report import render
-from unbraid_core.result import ChannelHealth, ModeComparison, Notice, Sketch, Source
+from unbraid_core.types.result import ChannelHealth, ModeComparison, Notice, Sketch, Source
 
 
 class Page(HTMLParser):

@@ -13,7 +13,7 @@ import pytest
 from tests.running import eventually, npy
 from tests.service.records import ENDLESS, QUICK, cancel, metric, mixed, refused, running
 from unbraid_core import simulation
-from unbraid_core.catalogue import METHODS
+from unbraid_core.types.catalogue import METHODS
 
 WAIT = {"Prefer": "wait=60"}
 

@@ -10,9 +10,9 @@ import torch
 from redis import RedisError
 
 from unbraid_core import devices
-from unbraid_core.engine import separate
 from unbraid_core.errors import UnbraidError
-from unbraid_core.record import make_record
+from unbraid_core.pipeline.separate import separate
+from unbraid_core.types.record import make_record
 from unbraid_store.leases import Lease, Leases
 from unbraid_store.settings import Settings
 from unbraid_worker.heartbeat import Attempt, Heartbeat

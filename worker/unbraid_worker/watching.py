@@ -3,9 +3,9 @@
 from dataclasses import replace
 from datetime import timedelta
 
-from unbraid_core.modal.comparing import Expectation, with_comparison
-from unbraid_core.modal.reading import reading_of
-from unbraid_core.result import Notice, Result
+from unbraid_core.monitoring.compare import Expectation, with_comparison
+from unbraid_core.monitoring.observation import reading_of
+from unbraid_core.types.result import Notice, Result
 from unbraid_store.entries import AHEAD_SECONDS
 from unbraid_store.job import Job
 from unbraid_store.leases import Compared, Leases

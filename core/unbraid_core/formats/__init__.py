@@ -10,8 +10,8 @@ from unbraid_core.formats.arrays import read_array
 from unbraid_core.formats.building import build_record
 from unbraid_core.formats.opening import open_file
 from unbraid_core.limits import MOST_CHANNELS, check_values
-from unbraid_core.options import RecordOptions
-from unbraid_core.record import Record
+from unbraid_core.types.read_options import RecordOptions
+from unbraid_core.types.record import Record
 
 __all__ = ["read", "read_array", "read_files"]
 

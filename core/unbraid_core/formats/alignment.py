@@ -10,8 +10,8 @@ from unbraid_core.formats.contents import Column, listing, quote
 from unbraid_core.formats.streams import Stream
 from unbraid_core.formats.timing import ON_GRID
 from unbraid_core.limits import check_values
-from unbraid_core.options import RecordOptions
-from unbraid_core.result import Notice
+from unbraid_core.types.read_options import RecordOptions
+from unbraid_core.types.result import Notice
 
 # Clocks of one nominal rate differ by less than this.
 SAME_RATE = 0.02

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 from unbraid_core.errors import InvalidRecord
 from unbraid_core.formats.building import build_record
 from unbraid_core.formats.contents import Column, Contents
-from unbraid_core.options import RecordOptions
-from unbraid_core.record import Record, make_record
+from unbraid_core.types.read_options import RecordOptions
+from unbraid_core.types.record import Record, make_record
 
 
 def read_array(signals: ArrayLike, options: RecordOptions) -> Record:

@@ -14,9 +14,9 @@ from unbraid_core.formats.selection import channel_names, find
 from unbraid_core.formats.streams import Stream, find_streams
 from unbraid_core.formats.words import is_time
 from unbraid_core.limits import FEWEST_SAMPLES
-from unbraid_core.options import RecordOptions
-from unbraid_core.record import Record, make_record
-from unbraid_core.result import Notice
+from unbraid_core.types.read_options import RecordOptions
+from unbraid_core.types.record import Record, make_record
+from unbraid_core.types.result import Notice
 
 # After a separator that ends each line, and LabVIEW's two.
 USUALLY_EMPTY = ("", "X_Value", "Comment")

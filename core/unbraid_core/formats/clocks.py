@@ -8,7 +8,7 @@ from unbraid_core.errors import InvalidRecord
 from unbraid_core.formats import words
 from unbraid_core.formats.contents import Column, quote
 from unbraid_core.formats.timing import Timing
-from unbraid_core.result import Notice
+from unbraid_core.types.result import Notice
 
 UNITS = {1.0: "seconds", 1e-3: "milliseconds", 1e-6: "microseconds", 1e-9: "nanoseconds"}
 # Unix times from 1995 to 2065. No count since switching on is likely to fall among them.

@@ -8,8 +8,8 @@ import numpy as np
 
 from unbraid_core.errors import InvalidRecord, TooLarge
 from unbraid_core.limits import FEWEST_SAMPLES, MOST_CHANNELS, MOST_UPLOAD_BYTES, check_values
-from unbraid_core.options import RecordOptions
-from unbraid_core.result import Notice
+from unbraid_core.types.read_options import RecordOptions
+from unbraid_core.types.result import Notice
 
 # Room beside the channels for times, counters, labels and conditions.
 SPARE_COLUMNS = 24

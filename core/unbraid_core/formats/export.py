@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import orjson
 
-from unbraid_core.result import Summary
+from unbraid_core.types.result import Summary
 
 # What a spreadsheet takes for the start of a formula, in half and full width.
 FORMULA_STARTS = tuple("=+-@＝＋－＠")

@@ -7,7 +7,7 @@ import polars as pl
 
 from unbraid_core.formats.contents import Column
 from unbraid_core.formats.stamps import has_date, has_time, parse_stamps
-from unbraid_core.result import Notice
+from unbraid_core.types.result import Notice
 
 QUANTITY = (
     r"^\s*(?P<number>[-+]?[0-9]+(?:[.,][0-9]+)?(?:[eE][-+]?[0-9]+)?)"

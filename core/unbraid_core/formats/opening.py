@@ -10,7 +10,7 @@ from pathlib import Path, PurePath
 
 from unbraid_core.errors import InvalidRecord, TooLarge, UnbraidError, UnsupportedFormat
 from unbraid_core.formats.contents import Contents, check_unpacked, cut_short, quote
-from unbraid_core.options import RecordOptions
+from unbraid_core.types.read_options import RecordOptions
 
 SUPPORTED = (
     "a text table (CSV, TSV, LVM, TOA5), .npy, .npz, .mat, HDF5, Parquet, .xlsx, .wav, TDMS, "

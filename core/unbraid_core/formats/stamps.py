@@ -5,7 +5,7 @@ import re
 import numpy as np
 import polars as pl
 
-from unbraid_core.result import Notice
+from unbraid_core.types.result import Notice
 
 MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _MONTH = rf"(?:{'|'.join(MONTHS)})[a-z]*"

@@ -10,7 +10,7 @@ from unbraid_core.formats import words
 from unbraid_core.formats.clocks import UNIX_SECONDS, best_clock, settle_unit, simplest
 from unbraid_core.formats.contents import Column, quote
 from unbraid_core.formats.timing import BrokenClock, fit_timing
-from unbraid_core.result import Notice
+from unbraid_core.types.result import Notice
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from unbraid_core.errors import InvalidRecord
-from unbraid_core.result import Notice
+from unbraid_core.types.result import Notice
 
 # Times within this share of a step of the grid are on it.
 ON_GRID = 0.02

@@ -1,7 +1,6 @@
 """Every method, by the name that the catalogue gives it."""
 
 from unbraid_core import solvers
-from unbraid_core.catalogue import FAMILY
 from unbraid_core.methods import (
     adversarial,
     darmois,
@@ -22,7 +21,8 @@ from unbraid_core.methods import (
     tcl,
     vae,
 )
-from unbraid_core.task import Method
+from unbraid_core.types.catalogue import FAMILY
+from unbraid_core.types.task import Method
 
 RUNNERS: dict[str, Method] = {
     **dict.fromkeys(FAMILY, solvers.run),

@@ -12,7 +12,7 @@ from unbraid_core.methods.free import fit_best, rows_of
 from unbraid_core.methods.post_nonlinear import random_start, through_unmixer
 from unbraid_core.neural import MLP, Group
 from unbraid_core.neural.marginals import Unmixer
-from unbraid_core.task import Separation, Task
+from unbraid_core.types.task import Separation, Task
 
 RECONSTRUCTION = 0.1
 BATCH = 256

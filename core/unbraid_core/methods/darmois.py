@@ -12,7 +12,7 @@ from unbraid_core.methods.linear import count_sources, whitening_of
 from unbraid_core.methods.nonlinear import applying, in_blocks, standardised
 from unbraid_core.neural import arrays_of, load
 from unbraid_core.neural.priors import LOG_GAUSSIAN_MASS
-from unbraid_core.task import Separation, Task
+from unbraid_core.types.task import Separation, Task
 
 COMPONENTS = 32
 

@@ -6,7 +6,7 @@ from torch import Tensor
 from unbraid_core.devices import blocks
 from unbraid_core.methods.linear import separate_linearly
 from unbraid_core.progress import Progress, stage
-from unbraid_core.task import Separation, Task
+from unbraid_core.types.task import Separation, Task
 
 MOST_ROUNDS = 200
 # One minus the cosine by which a row may still turn in the last round.

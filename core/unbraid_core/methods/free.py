@@ -9,7 +9,7 @@ from unbraid_core.methods.nonlinear import FITTING
 from unbraid_core.neural import Group, keep, ranking, train
 from unbraid_core.neural.samplers import Sampler
 from unbraid_core.progress import stage
-from unbraid_core.task import Task
+from unbraid_core.types.task import Task
 
 JUDGED_BATCHES = 32
 

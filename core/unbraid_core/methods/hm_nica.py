@@ -12,7 +12,7 @@ from unbraid_core.neural.invertible import Invertible
 from unbraid_core.neural.priors import log_chain, log_gaussian
 from unbraid_core.neural.samplers import Batch
 from unbraid_core.neural.search import Model, Stage
-from unbraid_core.task import Separation, Task
+from unbraid_core.types.task import Separation, Task
 
 WINDOW = 32
 MOST_STATES = 25

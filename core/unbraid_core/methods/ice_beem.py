@@ -20,7 +20,7 @@ from unbraid_core.neural.invertible import Invertible
 from unbraid_core.neural.priors import Prior
 from unbraid_core.neural.samplers import Batch, Sampler
 from unbraid_core.neural.search import Model, Stage
-from unbraid_core.task import Separation, Task
+from unbraid_core.types.task import Separation, Task
 
 FLOW = Stage(150, rate=0.25)
 DRAWS = 1 << 16

@@ -4,7 +4,7 @@ from torch import Tensor
 
 from unbraid_core.methods.variational import Variational, maximise_elbo
 from unbraid_core.neural.samplers import Batch
-from unbraid_core.task import Separation, Task
+from unbraid_core.types.task import Separation, Task
 
 
 class Labelled(Variational):

@@ -14,7 +14,7 @@ from unbraid_core.neural.invertible import Invertible
 from unbraid_core.neural.priors import Prior
 from unbraid_core.neural.samplers import Batch, Sampler
 from unbraid_core.neural.search import RUNGS, Jury, Model, Rungs, Stage
-from unbraid_core.task import Separation, Task
+from unbraid_core.types.task import Separation, Task
 
 POLISH = Stage(150, rate=0.25, head_rate=0.02, times=1024)
 # A new head first learns alone, so that it cannot pull a good network astray.

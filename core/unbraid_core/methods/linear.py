@@ -7,7 +7,7 @@ from torch import Tensor
 
 from unbraid_core.devices import blocks
 from unbraid_core.errors import InvalidRecord
-from unbraid_core.task import Found, Separation, Task
+from unbraid_core.types.task import Found, Separation, Task
 
 # A direction with less than this share of the strongest one's variance is rounding.
 NOTHING = 1e-11

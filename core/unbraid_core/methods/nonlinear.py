@@ -14,8 +14,8 @@ from unbraid_core.neural.invertible import Invertible
 from unbraid_core.neural.samplers import Sampler, segments_of
 from unbraid_core.neural.search import RUNGS, M, Model, Rungs, Stage, search
 from unbraid_core.progress import Progress, stage
-from unbraid_core.result import Notice
-from unbraid_core.task import Found, Separation, Task
+from unbraid_core.types.result import Notice
+from unbraid_core.types.task import Found, Separation, Task
 
 FITTING = 0.95  # the share of a job that is fitting
 STARTS_DISAGREE = Notice(

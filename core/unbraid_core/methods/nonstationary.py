@@ -6,7 +6,7 @@ from torch import Tensor
 from unbraid_core.methods.linear import moment, separate_linearly
 from unbraid_core.neural.samplers import segments_of
 from unbraid_core.progress import Progress, stage
-from unbraid_core.task import Separation, Task
+from unbraid_core.types.task import Separation, Task
 
 MOST_ROUNDS = 500
 TOLERANCE = 1e-6

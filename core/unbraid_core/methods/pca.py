@@ -1,7 +1,7 @@
 """Principal components (Hotelling 1933): a control that decorrelates and does not separate."""
 
 from unbraid_core.methods.linear import separate_linearly
-from unbraid_core.task import Separation, Task
+from unbraid_core.types.task import Separation, Task
 
 
 def pca(task: Task) -> Separation:

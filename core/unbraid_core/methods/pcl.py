@@ -17,7 +17,7 @@ from unbraid_core.neural.priors import Prior
 from unbraid_core.neural.samplers import Batch, Sampler
 from unbraid_core.neural.search import Jury
 from unbraid_core.progress import Progress
-from unbraid_core.task import Separation, Task
+from unbraid_core.types.task import Separation, Task
 
 NEGATIVES = 3
 TRIAL, LONG = ((8, 300),), ((8, 1500),)

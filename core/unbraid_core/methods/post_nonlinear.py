@@ -19,7 +19,7 @@ from unbraid_core.neural.invertible import gram_factor
 from unbraid_core.neural.marginals import UNITS, RankMap, Unmixer, rank_map
 from unbraid_core.neural.priors import log_gaussian
 from unbraid_core.progress import stage
-from unbraid_core.task import Separation, Task
+from unbraid_core.types.task import Separation, Task
 
 COMPONENTS = 8
 MOST_SAMPLES = 1 << 18  # to learn from

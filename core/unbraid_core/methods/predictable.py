@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from unbraid_core.methods import sobi
-from unbraid_core.task import Task
+from unbraid_core.types.task import Task
 
 ORDER = 8  # of the autoregression that judges predictability
 FEATURES = 48  # random functions of the outputs chosen so far

@@ -8,7 +8,7 @@ from torch import Tensor
 from unbraid_core.methods.variational import Variational, maximise_elbo
 from unbraid_core.neural.priors import LOG_GAUSSIAN_MASS
 from unbraid_core.neural.samplers import Batch
-from unbraid_core.task import Separation, Task
+from unbraid_core.types.task import Separation, Task
 
 
 class Slow(Variational):

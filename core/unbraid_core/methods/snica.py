@@ -19,8 +19,8 @@ from unbraid_core.methods.predictable import guesses
 from unbraid_core.neural import MLP, Group, arrays_of, load, train
 from unbraid_core.neural.priors import LOG_GAUSSIAN_MASS, log_chain, log_gaussian
 from unbraid_core.progress import Progress
-from unbraid_core.result import Loss
-from unbraid_core.task import Separation, Task
+from unbraid_core.types.result import Loss
+from unbraid_core.types.task import Separation, Task
 
 WINDOW, WINDOWS = 34, 8  # two times of past, then a power of two
 MARGIN = 5  # times at each end of a window whose posterior lacks its neighbours

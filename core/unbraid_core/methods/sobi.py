@@ -6,7 +6,7 @@ from torch import Tensor
 
 from unbraid_core.methods.linear import moment, separate_linearly
 from unbraid_core.progress import Progress, stage
-from unbraid_core.task import Separation, Task
+from unbraid_core.types.task import Separation, Task
 
 # The long lags tell apart sources that are sampled much faster than they change.
 LAGS = (*range(1, 11), 16, 32, 64, 128)

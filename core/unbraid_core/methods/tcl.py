@@ -8,7 +8,7 @@ from unbraid_core.methods.nonlinear import Fit, Problem, through_network
 from unbraid_core.neural.invertible import Invertible
 from unbraid_core.neural.priors import Prior
 from unbraid_core.neural.samplers import Batch
-from unbraid_core.task import Separation, Task
+from unbraid_core.types.task import Separation, Task
 
 
 class SegmentLogits(Likelihood):

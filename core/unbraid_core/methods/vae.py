@@ -11,8 +11,8 @@ from unbraid_core.methods.linear import count_sources, whitening_of
 from unbraid_core.methods.nonlinear import applying, in_blocks, standardised
 from unbraid_core.neural import MLP, arrays_of, load
 from unbraid_core.neural.priors import log_gaussian
-from unbraid_core.result import Loss
-from unbraid_core.task import Separation, Task
+from unbraid_core.types.result import Loss
+from unbraid_core.types.task import Separation, Task
 
 NOISE = 0.1  # σ, on whitened channels
 

@@ -22,8 +22,8 @@ from unbraid_core.methods.nonlinear import (
 from unbraid_core.neural.invertible import Invertible
 from unbraid_core.neural.samplers import Batch
 from unbraid_core.neural.search import Jury
-from unbraid_core.result import Loss
-from unbraid_core.task import Separation, Task
+from unbraid_core.types.result import Loss
+from unbraid_core.types.task import Separation, Task
 
 NOISE = 0.005  # σ, on whitened channels
 

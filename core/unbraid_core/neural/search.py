@@ -14,7 +14,7 @@ from unbraid_core.neural.restarts import keep, ranking
 from unbraid_core.neural.samplers import Sampler
 from unbraid_core.neural.training import Group, train
 from unbraid_core.progress import Progress, stage
-from unbraid_core.spec import Spec
+from unbraid_core.types.spec import Spec
 
 RESTARTS = 4
 Rungs = tuple[tuple[int, int], ...]  # depths to try in turn, with their steps

@@ -6,7 +6,7 @@ import numpy as np
 
 from unbraid_core.report import wording
 from unbraid_core.report.charts import Axis, Chart
-from unbraid_core.result import Sketch, Source, Summary
+from unbraid_core.types.result import Sketch, Source, Summary
 
 DECADES = 9  # of a spectrum: below that lies only the anti-alias filter
 MOST_BARS = 16  # channels that a shape can name one by one

@@ -5,8 +5,8 @@ from datetime import datetime
 from typing import Any
 from urllib.parse import quote
 
-from unbraid_core.modal.baseline import Baseline
-from unbraid_core.modal.standing import Standing
+from unbraid_core.monitoring.baseline import Baseline
+from unbraid_core.monitoring.status import Standing
 from unbraid_core.report import wording
 from unbraid_core.report.pages import templates
 from unbraid_core.report.timeline import Timeline

@@ -2,11 +2,11 @@
 
 import json
 
-from unbraid_core.catalogue import COMMON_OPTIONS, METHODS
 from unbraid_core.report import figures, wording
 from unbraid_core.report.pages import templates
-from unbraid_core.result import Sketch, Summary
-from unbraid_core.spec import Spec
+from unbraid_core.types.catalogue import COMMON_OPTIONS, METHODS
+from unbraid_core.types.result import Sketch, Summary
+from unbraid_core.types.spec import Spec
 
 
 def render(summary: Summary, sketch: Sketch, spec: Spec, title: str = "") -> str:

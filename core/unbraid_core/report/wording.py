@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime
 
-from unbraid_core.result import ModeComparison, Summary
+from unbraid_core.types.result import ModeComparison, Summary
 
 ABSENT = "–"
 NOUNS = {"smooth": "smooth source", "broadband": "broadband source"}

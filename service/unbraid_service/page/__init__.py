@@ -8,8 +8,8 @@ from importlib.resources import files
 from fastapi import APIRouter
 from fastapi.responses import HTMLResponse
 
-from unbraid_core.catalogue import METHODS
 from unbraid_core.report.pages import templates
+from unbraid_core.types.catalogue import METHODS
 
 router = APIRouter()
 

@@ -14,8 +14,8 @@ from redis import RedisError
 
 from unbraid_core import checks
 from unbraid_core.errors import InvalidSpec
-from unbraid_core.modal import checks as modal_checks
-from unbraid_core.modal.baseline import InvalidBaseline
+from unbraid_core.monitoring import validation as modal_checks
+from unbraid_core.monitoring.baseline import InvalidBaseline
 from unbraid_service import context, intake, openapi, parsing, problems, schemas
 from unbraid_service.context import Context
 from unbraid_service.problems import Refusal

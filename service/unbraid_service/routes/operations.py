@@ -6,8 +6,8 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 
-from unbraid_core.catalogue import COMMON_OPTIONS, METHODS
-from unbraid_core.spec import Spec
+from unbraid_core.types.catalogue import COMMON_OPTIONS, METHODS
+from unbraid_core.types.spec import Spec
 from unbraid_service import context, metrics, schemas
 from unbraid_service.problems import Refusal
 

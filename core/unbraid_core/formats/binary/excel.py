@@ -11,7 +11,7 @@ from unbraid_core.errors import InvalidRecord
 from unbraid_core.formats.contents import Contents, choose
 from unbraid_core.formats.text import read_text
 from unbraid_core.limits import check_values
-from unbraid_core.options import RecordOptions
+from unbraid_core.types.read_options import RecordOptions
 
 
 def read(path: Path, options: RecordOptions) -> Contents:

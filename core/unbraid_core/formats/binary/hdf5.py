@@ -14,7 +14,7 @@ from unbraid_core.formats.binary.variables import Variable, array_variables, rea
 from unbraid_core.formats.contents import Contents, check_unpacked, left_out, listing, quote
 from unbraid_core.formats.words import is_time
 from unbraid_core.limits import FEWEST_SAMPLES, MOST_CHANNELS
-from unbraid_core.options import RecordOptions
+from unbraid_core.types.read_options import RecordOptions
 
 ELSEWHERE = "data in another file is never read. Save the numbers in the file itself"
 

@@ -14,7 +14,7 @@ from scipy.io.matlab import MatlabFunction, MatlabOpaque, mat_struct
 from unbraid_core.formats.binary.settings import Settings
 from unbraid_core.formats.binary.variables import Variable, array_variables, read_variables
 from unbraid_core.formats.contents import Contents, check_unpacked, cut_short
-from unbraid_core.options import RecordOptions
+from unbraid_core.types.read_options import RecordOptions
 
 HINT = (
     "Text, complex or sparse matrices, and objects such as tables and timetables are not read. "

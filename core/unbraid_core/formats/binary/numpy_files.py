@@ -13,7 +13,7 @@ from numpy.lib import format as npy
 from unbraid_core.formats.binary.settings import LARGEST_SETTING, Settings
 from unbraid_core.formats.binary.variables import Variable, array_variables, read_variables
 from unbraid_core.formats.contents import Contents, cut_short
-from unbraid_core.options import RecordOptions
+from unbraid_core.types.read_options import RecordOptions
 
 HINT = "Text, complex numbers and Python objects (pickles) are not read. Save an array of floats."
 

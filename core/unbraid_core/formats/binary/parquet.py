@@ -9,7 +9,7 @@ from unbraid_core.formats.binary.settings import Settings
 from unbraid_core.formats.contents import Contents, check_shape, check_unpacked, left_out
 from unbraid_core.formats.frames import frame_columns
 from unbraid_core.formats.stamps import is_stamp
-from unbraid_core.options import RecordOptions
+from unbraid_core.types.read_options import RecordOptions
 
 
 def read(path: Path, options: RecordOptions) -> Contents:

@@ -9,7 +9,7 @@ import numpy as np
 
 from unbraid_core.formats import words
 from unbraid_core.formats.clocks import UNITS, UNIX_SECONDS, moment
-from unbraid_core.result import Notice
+from unbraid_core.types.result import Notice
 
 # Anything larger is data.
 LARGEST_SETTING = 1 << 16

@@ -10,8 +10,8 @@ from unbraid_core.errors import InvalidRecord
 from unbraid_core.formats.binary.settings import Settings
 from unbraid_core.formats.binary.variables import NUMERIC
 from unbraid_core.formats.contents import Column, Contents, check_shape, choose, cut_short
-from unbraid_core.options import RecordOptions
-from unbraid_core.result import Notice
+from unbraid_core.types.read_options import RecordOptions
+from unbraid_core.types.result import Notice
 
 
 def read(path: Path, options: RecordOptions) -> Contents:

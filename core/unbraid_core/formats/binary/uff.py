@@ -11,7 +11,7 @@ from unbraid_core.formats import words
 from unbraid_core.formats.clocks import simplest
 from unbraid_core.formats.contents import Column, Contents, check_shape, cut_short, left_out
 from unbraid_core.formats.stamps import read_moment
-from unbraid_core.options import RecordOptions
+from unbraid_core.types.read_options import RecordOptions
 
 GENERAL, TIME_RESPONSE = 0, 1
 REAL = (2, 4)

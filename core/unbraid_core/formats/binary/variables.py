@@ -22,9 +22,9 @@ from unbraid_core.formats.contents import (
 )
 from unbraid_core.formats.roles import assign_roles
 from unbraid_core.limits import FEWEST_SAMPLES, check_values
-from unbraid_core.options import RecordOptions
-from unbraid_core.record import as_rows
-from unbraid_core.result import Notice
+from unbraid_core.types.read_options import RecordOptions
+from unbraid_core.types.record import as_rows
+from unbraid_core.types.result import Notice
 
 NUMERIC = "biufMm"
 

@@ -8,7 +8,7 @@ from scipy.io import wavfile
 
 from unbraid_core.errors import UnsupportedFormat
 from unbraid_core.formats.contents import Column, Contents, check_shape, cut_short
-from unbraid_core.options import RecordOptions
+from unbraid_core.types.read_options import RecordOptions
 
 # Recorders that stream write a size about this large, or larger, and never correct it.
 UNKNOWN_SIZE = 0x7FFF0000

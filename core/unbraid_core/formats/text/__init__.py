@@ -18,8 +18,8 @@ from unbraid_core.formats.text.cells import as_bytes, parse_block
 from unbraid_core.formats.text.dialect import find_dialect, kind_of, split
 from unbraid_core.formats.text.layout import Layout, find_layout
 from unbraid_core.limits import FEWEST_SAMPLES, check_values
-from unbraid_core.options import RecordOptions
-from unbraid_core.result import Notice
+from unbraid_core.types.read_options import RecordOptions
+from unbraid_core.types.result import Notice
 
 HEAD_BYTES = 1 << 18
 # Among all code pages, a few accents amid numbers are too little to tell one from another.

@@ -11,7 +11,7 @@ from unbraid_core.formats.stamps import STAMP, respelled
 from unbraid_core.formats.text.dialect import MISSING, SPACED
 from unbraid_core.formats.text.layout import Layout
 from unbraid_core.limits import MOST_VALUES, check_values
-from unbraid_core.result import Notice
+from unbraid_core.types.result import Notice
 
 # One more column than the table has, to catch rows that run over.
 OVERFLOW = "overflow"

@@ -1,0 +1,1 @@
+"""Find and repair what loggers and the field do to a record."""

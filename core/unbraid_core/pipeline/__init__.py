@@ -1,0 +1,1 @@
+"""One job from start to end: validate, clean, run the method, assemble the result."""

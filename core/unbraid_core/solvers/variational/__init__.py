@@ -1,0 +1,83 @@
+"""The solver for every member of the family whose bound is not a marginal likelihood."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from unbraid_core.cleaning.faults import find_spikes
+from unbraid_core.progress import stage
+from unbraid_core.solvers.variational.inference import Inferred, infer
+from unbraid_core.solvers.variational.learning import MOST_FITTED, affordable, learn
+from unbraid_core.solvers.variational.model import Model
+from unbraid_core.types.result import Loss, Notice
+from unbraid_core.types.task import Separation, Task
+
+# A longer record is inferred a piece at a time.
+LONGEST_PIECE = 32_768
+PREFIX = "model."
+
+
+def solve(task: Task) -> Separation:
+    task, warnings = _repaired(task)
+    model = learn(task).model if task.fitted is None else _load(task)
+    decoder, linear = model.decoder, task.spec.decoder == "linear"
+    channels, sources = decoder.loadings.shape
+    length = max(affordable(channels, sources, LONGEST_PIECE), model.window)
+    progress = stage(task.progress, 0.8 if task.fitted is None else 0, 1)
+    inferred = infer(model, task.signals, length, progress, draw=task.with_arrays)
+    arrays = {name: value.numpy(force=True).copy() for name, value in model.state_dict().items()}
+    return Separation(
+        model.prior.describe(),
+        {PREFIX + name: value for name, value in arrays.items()},
+        means=inferred.means,
+        variances=inferred.variances,
+        mixing=decoder.mixing.detach() if linear else None,
+        offsets=decoder.offsets.detach() if linear else None,
+        noise_variances=decoder.noise_variances.detach(),
+        loss=_loss(model, task.signals, inferred),
+        converged=inferred.converged,
+        warnings=warnings,
+    )
+
+
+def _repaired(task: Task) -> tuple[Task, tuple[Notice, ...]]:
+    """Take spikes as missing, where a kernel prior can fill them in."""
+    notices = []
+    if missing := int(task.signals.isnan().sum()):
+        message = f"{missing:,} missing samples were filled from the model."
+        notices.append(Notice(code="gaps", message=message))
+    if task.spec.prior != "gaussian-mixture" and task.spec.method != "gp-avae":
+        spikes, shared = find_spikes(task.signals)
+        # What the channels see together may be a source.
+        if len(spikes := spikes[~shared]):
+            task = replace(task, signals=task.signals.clone())
+            task.signals[spikes[:, 0], spikes[:, 1]] = torch.nan
+            message = f"{len(spikes):,} spikes were taken as missing samples."
+            notices.append(Notice(code="spikes", message=message))
+    return task, tuple(notices)
+
+
+def _load(task: Task) -> Model:
+    assert task.fitted is not None
+    saved = {
+        name.removeprefix(PREFIX): torch.tensor(value)
+        for name, value in task.fitted.items()
+        if name.startswith(PREFIX)
+    }
+    channels, sources = saved["decoder.loadings"].shape
+    model = Model(task.spec, channels, sources, int(saved["fitted_window"]))
+    model.load_state_dict(saved)
+    return model.to(task.signals.device)
+
+
+@torch.no_grad()
+def _loss(model: Model, signals: Tensor, inferred: Inferred) -> Loss:
+    terms = model.enhancement_terms(inferred.variances.mean(1), signals.shape[1])
+    adversary = None
+    if model.adversary is not None:
+        step = max(1, signals.shape[1] // MOST_FITTED)
+        means, seen = inferred.means[:, ::step], signals[:, ::step].isfinite().any(0)
+        adversary = float(torch.stack([model.adversary(means, seen) for _ in range(8)]).mean())
+    enhancement = None if terms is None else float(terms)
+    return Loss(elbo=inferred.elbo, adversary=adversary, enhancement=enhancement)

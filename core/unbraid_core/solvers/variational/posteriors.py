@@ -1,0 +1,84 @@
+"""The posterior Ω: where its means come from, and the best covariance to go with them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from unbraid_core.neural import MLP
+from unbraid_core.solvers.variational.decoder import Decoder, Windows
+from unbraid_core.solvers.variational.linalg import (
+    Operator,
+    as_diagonal,
+    conjugate_gradients,
+    diagonal_of,
+    invert,
+    times,
+)
+from unbraid_core.solvers.variational.prior import Gaussian
+
+ENCODER_WIDTHS = (32, 32)
+
+
+@dataclass(frozen=True)
+class Spread:
+    """The covariance at each sample, (sources, sources, windows, samples), which may broadcast.
+
+    The entropy leaves out ½ ln 2π a value, which the prior's normaliser cancels.
+    """
+
+    covariance: Tensor
+    entropy: Tensor
+
+    @property
+    def variances(self) -> Tensor:
+        return diagonal_of(self.covariance)
+
+
+def full_spread(information: Tensor, prior: Gaussian, shrinkage: float) -> Spread:
+    """Correlated over sources and, under a kernel prior, over time."""
+    covariance, logdet = invert(information + as_diagonal(prior.precisions + shrinkage))
+    return Spread(covariance, (len(information) - logdet).sum() / 2)
+
+
+def shared_spread(information: Tensor, prior: Gaussian, shrinkage: float) -> Spread:
+    """The paper's: one variance for each source, and no correlation."""
+    precisions = (diagonal_of(information) + prior.precisions).mean((1, 2), True) + shrinkage
+    entropy = information[0, 0].numel() * (1 - precisions.log()).sum() / 2
+    return Spread(as_diagonal(1 / precisions), entropy)
+
+
+def newton_steps(
+    information: Tensor,
+    prior: Gaussian,
+    precondition: Operator,
+    slope: Tensor,
+    hint: Tensor | None = None,
+) -> Iterator[tuple[Tensor, Tensor]]:
+    """Ever better solutions for the posterior's covariance times `slope`."""
+
+    def precision(values: Tensor) -> Tensor:
+        return times(information, values) + prior.pull(values)
+
+    return conjugate_gradients(precision, precondition, slope, hint)
+
+
+class Encoder(nn.Module):
+    """GP-AVAE's map from the channels at one time to the means at that time.
+
+    Its linear part is held relative to the decoder's inverse. That allows the same functions,
+    but the decoder can then move without wrecking the reconstruction.
+    """
+
+    def __init__(self, channels: int, sources: int) -> None:
+        super().__init__()
+        self.linear = nn.Parameter(torch.zeros(sources, channels))
+        self.network = MLP(1, (channels, *ENCODER_WIDTHS, sources), last_gain=0)
+
+    def forward(self, data: Windows, decoder: Decoder) -> Tensor:
+        centred, mixing = data.signals.flatten(1) - decoder.offsets[:, None], decoder.mixing
+        weighted = mixing.T / decoder.noise_variances
+        covariance = invert(weighted @ mixing + torch.eye(len(weighted), device=mixing.device))[0]
+        means = (covariance @ weighted + self.linear) @ centred + self.network(centred)[0]
+        return means.unflatten(1, data.signals.shape[1:])

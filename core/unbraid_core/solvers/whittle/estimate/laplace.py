@@ -1,0 +1,94 @@
+"""What the record leaves unknown about the fitted parameters, and what follows from that."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from unbraid_core.priors.spectra import Kernel
+from unbraid_core.solvers.whittle.estimate.fisher import pack_mixing, shifted, unpack
+from unbraid_core.solvers.whittle.estimate.likelihood import evaluate
+from unbraid_core.solvers.whittle.estimate.optimiser import information
+from unbraid_core.solvers.whittle.model import Model
+from unbraid_core.solvers.whittle.posterior import cross_spectra
+from unbraid_core.spectra.periodogram import Bands
+
+DRAWS = 32
+DRAW_WORK = 600_000  # matrix entries over all draws
+SMALL = 0.01  # draws are shrunk by this, and their effect scaled back: a first-order answer
+# Modes that share a load skew each other's peaks, which no length of record averages out. These
+# shares of a half-width are what that does to frequency and decay rate in simulated structures.
+SKEW, WIDENING = 0.1, 0.18
+
+
+@dataclass(frozen=True)
+class Laplace:
+    """The parameters' posterior, as a normal with precision `root @ root.T`."""
+
+    model: Model
+    bands: Bands
+    root: Tensor
+
+    @staticmethod
+    def around(model: Model, bands: Bands, pinned: list[Tensor]) -> "Laplace":
+        """`pinned` are changes of the mixing that cost half a nat each, beside the likelihood."""
+        fisher, mixing = information(model, bands), model.mixing[0]
+        pinned = list(pinned)
+        for index in np.flatnonzero(model.kernels[0] == Kernel.PHASED_OSCILLATOR):
+            # A column's overall phase is a convention.
+            pinned.append(torch.zeros_like(mixing))
+            pinned[-1][:, index] = 1e-3j * mixing[:, index]
+        if pinned:
+            changes = pack_mixing(model, torch.stack(pinned))
+            changes = changes / changes.square().sum(1, keepdim=True).clamp(min=1e-30)
+            fisher.addmm_(changes.T, changes)
+        # Every parameter is of order one before the record is seen.
+        fisher.diagonal().add_(1)
+        # The least ridge that outweighs the matrix's rounding.
+        for ridge in (1e-9, 1e-6, 1e-5, 1e-4, 1e-3):
+            root, failed = torch.linalg.cholesky_ex(fisher + (ridge * fisher.diagonal()).diag())
+            if not failed:
+                break
+        return Laplace(model, bands, root.masked_fill(failed > 0, torch.nan))
+
+    def pole_deviations(self, dispersions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The standard deviations of each component's frequency and decay rate.
+
+        `dispersions` are how much more than chance the spectrum scatters around each.
+        """
+        variances = torch.cholesky_inverse(self.root).diagonal()
+        deviations = unpack(self.model, variances[None])[1][0].sqrt().cpu().numpy()
+        rates, samples = self.model.poles()[1], self.bands.samples / self.bands.dispersion
+        # No record knows a pole better than it would without noise.
+        frequency = np.maximum(deviations[:, 1], np.sqrt(rates / samples))
+        rate = np.maximum(deviations[:, 0] * rates, np.sqrt((rates + 1 / samples) / samples))
+        frequency, rate = frequency * dispersions**0.5, rate * dispersions**0.5
+        if self.model.background is None:
+            return frequency, rate
+        return np.hypot(frequency, SKEW * rates), np.hypot(rate, WIDENING * rates)
+
+    def source_variances(self, weights: Tensor) -> Tensor:
+        """How far each source's mean moves with the parameters, its free scale aside."""
+        model, bands = self.model, self.bands
+        draws = max(
+            4,
+            min(
+                DRAWS, DRAW_WORK // (bands.spectra[..., 0].numel() * (model.channels + model.count))
+            ),
+        )
+        noise = torch.randn(len(self.root), draws).to(self.root)
+        changes = SMALL * torch.linalg.solve_triangular(self.root.T, noise, upper=True).T
+        changes = torch.cat([torch.zeros_like(changes[:1]), changes])
+        nearby = shifted(model.candidates([0] * len(changes)), changes)
+        nearby.priors[..., 1].clamp_(min=model.priors[..., 1] / 2)
+        at = evaluate(nearby, bands)
+        filters = cross_spectra(nearby, weights, at.densities[:, :, 0]) @ at.inverse
+        shifts = (filters[1:] - filters[0]) / SMALL
+        measured = at.spectra * (bands.widths / math.pi)[:, None, None]
+        own = filters[0] @ measured
+        total = (shifts @ measured * shifts.conj()).sum((1, 3)).real
+        along = (own * shifts.conj()).sum((1, 3)).real.square()
+        size = (own * filters[0].conj()).sum((0, 2)).real.clamp(min=1e-30)
+        return (total - along / size).mean(0).clamp(0, 1)

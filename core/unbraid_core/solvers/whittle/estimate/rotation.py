@@ -1,0 +1,157 @@
+"""The adversary of the collapsed solver: equations 9 to 11 and 14.
+
+The discriminator's logit is a weighted sum of products φ(zᵢ)ψ(zⱼ) of orthonormal features. Under
+a shuffle each product has mean zero and variance one, so one Newton step from chance trains it:
+its weights are the products' joint means C, and L_D = 2 ln 2 - ‖C‖²/4 to second order. Spectra
+leave open only the rotations among sources, so that is where the decoder answers it.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+from torch.nn.functional import softplus
+
+from unbraid_core.priors.spectra import Kernel
+from unbraid_core.progress import Tick
+from unbraid_core.solvers.whittle.estimate.likelihood import evaluate
+from unbraid_core.solvers.whittle.model import Model
+from unbraid_core.spectra.framing import filtered
+from unbraid_core.spectra.periodogram import Bands
+
+# At this Λ per independent sample, the term is the sources' mutual information in nats.
+DEFAULT_WEIGHT = 2.0
+FEATURES = 4
+MOST_SAMPLES, MOST_SHOWN = 16_384, 2048
+SWEEPS = 6
+WELL_KNOWN = 0.7  # the share of a source that its mean must hold, for a rotation to act on it
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The model after the adversary, L_D there, and the rotations that it has fixed."""
+
+    model: Model
+    loss: float
+    pinned: list[Tensor]
+
+
+@torch.inference_mode()
+def confront(model: Model, bands: Bands, signals: Tensor, weight: float, tick: Tick) -> Verdict:
+    """Turn each pair of sources that the discriminator tells from its shuffle."""
+    if model.count < 2:
+        return Verdict(model, 2 * math.log(2), [])
+    at = evaluate(model, bands)
+    power, shares = at.densities[0, :, 0], bands.widths / math.pi
+    response = power.T[..., None] * model.mixing.mH @ at.inverse[0]
+    known = (power.square() * at.along(model.mixing)[0][0]) @ shares / (power @ shares)
+    real = torch.as_tensor(model.kernels[0] != Kernel.PHASED_OSCILLATOR, device=power.device)
+    movable = real & (known > WELL_KNOWN)
+    means = _means(response, bands, signals, MOST_SAMPLES if movable.sum() > 1 else MOST_SHOWN)
+    unit = power / (power @ shares)[:, None]
+    worth = means.shape[1] / ((unit * shares) @ unit.T * shares.sum()).clamp(min=1)
+    pairs = torch.outer(movable, movable).triu(1)
+    chance = FEATURES**2 + 7 * FEATURES + 2 * math.log(1 + int(pairs.sum()))
+    curvatures: dict[tuple[int, int], float] = {}
+    for _ in range(SWEEPS if pairs.any() else 0):
+        strength = _products(_features(means)).square().sum((1, 3)) * worth * pairs
+        turned = False
+        for index in strength.flatten().argsort(descending=True)[: int((strength > chance).sum())]:
+            tick()
+            pair = divmod(int(index), model.count)
+            scale = weight * float(worth[pair]) / 4
+            angle, curvatures[pair] = _best_angle(model, bands, means, pair, scale)
+            model = _turned(model, pair, power.new_tensor([angle]))
+            means[list(pair)] = _rotations(means.new_tensor(angle)).T @ means[list(pair)]
+            turned |= abs(angle) > 0.01
+        if not turned:
+            break
+    pinned = [
+        _turned(model, pair, power.new_tensor([curvature**-0.5])).mixing[0] - model.mixing[0]
+        for pair, curvature in curvatures.items()
+        if curvature > 10
+    ]
+    return Verdict(model, _discriminator_loss(means[:, :MOST_SHOWN]), pinned)
+
+
+def _means(response: Tensor, bands: Bands, signals: Tensor, most: int) -> Tensor:
+    """Rough posterior means of a stretch, from the filter's value in each band."""
+    start = max(0, (signals.shape[1] - most) // 2)
+    stretch = signals[:, start : start + most].to(response.device)
+    nodes = math.tau * torch.fft.rfftfreq(
+        stretch.shape[1], dtype=torch.float64, device=stretch.device
+    )
+    ends = bands.centres + bands.widths / 2
+    covered = (nodes > ends[0] - bands.widths[0]) & (nodes < ends[-1])
+    rows = (
+        response.to(torch.complex64)[torch.searchsorted(ends[:-1], nodes)] * covered[:, None, None]
+    )
+    trim = stretch.shape[1] // 32  # the filter wraps round at the ends
+    return filtered(rows, stretch[None])[0, :, trim : stretch.shape[1] - trim]
+
+
+def _features(means: Tensor) -> Tensor:
+    """(..., sources, FEATURES, samples), orthonormal over time. Bounded, so peaks cannot rule."""
+    scaled = means / means.square().mean(-1, keepdim=True).sqrt().clamp(min=1e-20)
+    squashed = (scaled / 1.5).tanh()
+    square = squashed.square()
+    raw = torch.stack([scaled, square, squashed * square, square.square()], -2)
+    raw = raw - raw.mean(-1, keepdim=True)
+    gram = raw @ raw.mT / raw.shape[-1] + 1e-5 * torch.eye(FEATURES, device=raw.device)
+    return torch.linalg.inv(torch.linalg.cholesky(gram)) @ raw
+
+
+def _products(features: Tensor) -> Tensor:
+    """The joint means C, as (..., sources, FEATURES, sources, FEATURES)."""
+    rows = features.flatten(-3, -2)
+    shape = features.shape[-3:-1]
+    return (rows @ rows.mT / rows.shape[-1]).unflatten(-1, shape).unflatten(-3, shape)
+
+
+def _discriminator_loss(means: Tensor) -> float:
+    """Equation 9, with the discriminator trained on one half and judged on the other."""
+    trained, judged = _features(means).chunk(2, -1)
+    others = 1 - torch.eye(len(means), device=means.device)
+    weights = (_products(trained) * others[:, None, :, None]).flatten(0, 1).flatten(1)
+    shuffled = torch.stack([rows[:, torch.randperm(rows.shape[1])] for rows in judged])
+    joint, apart = (
+        (weights @ rows.flatten(0, 1) * rows.flatten(0, 1)).sum(0) / 2
+        for rows in (judged, shuffled)
+    )
+    # The step's length is free, and none at all is chance.
+    lengths = means.new_tensor([0, 0.03, 0.1, 0.3, 1])[:, None]
+    return float((softplus(lengths * apart) + softplus(-lengths * joint)).mean(1).min())
+
+
+def _best_angle(
+    model: Model, bands: Bands, means: Tensor, pair: tuple[int, int], scale: float
+) -> tuple[float, float]:
+    """The rotation with the least loss of equation 14, and the adversary's curvature there."""
+
+    def losses(angles: Tensor) -> tuple[Tensor, Tensor]:
+        turned = _rotations(angles.float()).mT @ means[list(pair)]
+        adversary = scale * _products(_features(turned))[:, 0, :, 1].square().sum((1, 2))
+        return adversary, adversary + evaluate(_turned(model, pair, angles), bands).loss
+
+    step = math.pi / 16
+    angles = step * torch.arange(-4, 4).to(bands.weights)
+    angle, curvature = float(angles[losses(angles)[1].argmin()]), 0.0
+    for step in (math.pi / 24, math.pi / 72):
+        adversary, (left, middle, right) = losses(angle + step * angles.new_tensor([-1, 0, 1]))
+        bend = float(left - 2 * middle + right)
+        angle += step * max(-1, min(1, float(left - right) / (2 * bend))) if bend > 0 else 0
+        curvature = float(adversary.diff(n=2)) / step**2
+    return angle, curvature
+
+
+def _rotations(angles: Tensor) -> Tensor:
+    cos, sin = angles.cos(), angles.sin()
+    return torch.stack([cos, -sin, sin, cos], -1).unflatten(-1, (2, 2))
+
+
+def _turned(model: Model, pair: tuple[int, int], angles: Tensor) -> Model:
+    turned = model.candidates([0] * len(angles))
+    mixing = turned.mixing
+    mixing[:, :, list(pair)] = mixing[:, :, list(pair)] @ _rotations(angles).to(mixing)
+    return replace(turned, mixing=mixing)

@@ -1,0 +1,1 @@
+"""Spectral estimates, and filtering in the frequency domain."""

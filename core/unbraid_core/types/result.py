@@ -1,0 +1,130 @@
+"""What a separation gives back."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+from unbraid_core.types.spec import Spec
+
+Kind = Literal["mode", "harmonic", "smooth", "broadband", "component"]
+
+
+class Finite(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False)
+
+
+class Notice(Finite):
+    """Something that was repaired or is doubtful."""
+
+    code: str
+    message: str
+
+
+class Source(Finite):
+    """One source. Frequencies are in Hz, or in cycles per sample without a sample rate."""
+
+    kind: Kind
+    prior: str | None
+    explained_variance: float
+    frequency: float | None = None
+    frequency_sd: float | None = None
+    damping_ratio: float | None = None
+    damping_ratio_sd: float | None = None
+    shape: list[float] | None = None
+    phases: list[float] | None = None
+    mpc: float | None = None
+
+
+class ChannelHealth(Finite):
+    rms: float
+    missing: float
+    status: Literal["ok", "dead", "clipped", "duplicate"]
+
+
+class ModeComparison(Finite):
+    """One baseline mode in this record. Shifts are fractions."""
+
+    mode_id: str
+    source: int | None
+    expected_frequency: float
+    frequency_shift: float | None
+    damping_shift: float | None
+    mac: float | None
+    changed: bool
+
+
+class Loss(Finite):
+    """The terms of the objective, each null where the model has no such term."""
+
+    elbo: float | None = None
+    adversary: float | None = None
+    enhancement: float | None = None
+
+
+class Diagnostics(Finite):
+    method: str
+    samples: int
+    sample_rate: float | None
+    channels: list[str]
+    device: str
+    seconds: float
+    converged: bool
+    version: str
+    loss: Loss
+
+
+class Summary(Finite):
+    """A result without its per-sample arrays, in the record's units."""
+
+    length_scales: list[float | None]
+    mixing: list[list[float]] | None
+    offsets: list[float]
+    noise_variances: list[float] | None
+    sources: list[Source]
+    comparison: list[ModeComparison] | None = None
+    new_modes: list[int] | None = None
+    channel_health: list[ChannelHealth]
+    warnings: list[Notice]
+    diagnostics: Diagnostics
+
+
+@dataclass(frozen=True)
+class FittedModel:
+    """All that is needed to apply a fit to another record: JSON and arrays, no pickle.
+
+    `channels` names the channels that it was fitted on, dead and doubled ones left out.
+    """
+
+    spec: Spec
+    channels: tuple[str, ...]
+    sample_rate: float | None
+    arrays: dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Sketch:
+    """What the report draws: small at any length, so that it can outlive the arrays.
+
+    Spectra are one-sided densities of the standardised channels, averaged over channels.
+    `traces` is (sources, 4, points): the lowest and highest mean in each stretch, then the
+    lowest and highest edge of its 95% band. `times` is where each stretch starts.
+    """
+
+    frequencies: np.ndarray
+    measured: np.ndarray
+    fitted: np.ndarray | None = None
+    times: np.ndarray | None = None
+    traces: np.ndarray | None = None
+
+
+@dataclass(frozen=True)
+class Result:
+    """`means` and `variances` are (sources, samples) float32, or None where not computed."""
+
+    summary: Summary
+    means: np.ndarray | None
+    variances: np.ndarray | None
+    model: FittedModel
+    sketch: Sketch

@@ -1,0 +1,72 @@
+"""The one interface of every method: a `Task` in, a `Separation` out."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+from torch import Tensor
+
+from unbraid_core.progress import Progress
+from unbraid_core.types.result import Kind, Loss, Notice
+from unbraid_core.types.spec import Spec
+
+
+@dataclass(frozen=True)
+class Task:
+    """`signals` is (channels, samples) float32 on the device to work on, NaN where missing.
+
+    Each channel has zero mean and unit variance; dead and doubled ones are left out. With
+    `fitted`, they are scaled as the fitted record was, and the method applies those
+    parameters without fitting. Torch's generators are already seeded.
+    """
+
+    signals: Tensor
+    channels: tuple[str, ...]
+    sample_rate: float  # 1 where time is in samples
+    labels: Tensor | None
+    spec: Spec
+    progress: Progress
+    most_sources: int
+    with_arrays: bool = True  # False: a method may leave out means and variances
+    fitted: dict[str, np.ndarray] | None = None
+    expected_frequencies: tuple[float, ...] = ()  # Hz: where to look first
+
+
+@dataclass(frozen=True)
+class Found:
+    """One source, with times in samples and frequencies in cycles per sample."""
+
+    kind: Kind = "component"
+    prior: str | None = None
+    length_scale: float | None = None
+    frequency: float | None = None
+    frequency_sd: float | None = None
+    damping_ratio: float | None = None
+    damping_ratio_sd: float | None = None
+    explained_variance: float | None = None  # left out, it follows from the loadings
+
+
+@dataclass(frozen=True)
+class Separation:
+    """A method's answer, in the units of `Task.signals` and in any order and sign.
+
+    `means` and `variances` are (sources, samples), for sources of unit prior variance.
+    `mixing` is (channels, sources), complex where shapes are, and None for a nonlinear model,
+    which must always give its means. `parameters` comes back as `Task.fitted`.
+    """
+
+    sources: list[Found]
+    parameters: dict[str, np.ndarray]
+    means: Tensor | None = None
+    variances: Tensor | None = None
+    mixing: Tensor | None = None
+    offsets: Tensor | None = None
+    noise_variances: Tensor | None = None
+    loss: Loss = field(default_factory=Loss)
+    converged: bool = True
+    warnings: tuple[Notice, ...] = ()
+    # Cycles per sample, then the measured and the fitted density, averaged over channels.
+    spectrum: tuple[Tensor, Tensor, Tensor] | None = None
+
+
+Method = Callable[[Task], Separation]
