@@ -63,7 +63,7 @@ def _hasty(monkeypatch):
 @pytest.mark.usefixtures("_hasty")
 @pytest.mark.parametrize(
     "spec",
-    [spec for spec in COMBINATIONS if not spec.collapses],
+    [spec for spec in COMBINATIONS if spec.solver == "variational"],
     ids=lambda spec: f"{spec.method}-{spec.prior}-{spec.decoder}-{spec.posterior}",
 )
 def test_each_combination_has_its_terms_and_a_model_that_can_be_applied(spec):
@@ -92,11 +92,31 @@ def test_each_combination_has_its_terms_and_a_model_that_can_be_applied(spec):
         {"band": (1, 2), "prior": "gaussian-mixture"},
         {"band": (1, 2), "decoder": "mlp"},
         {"band": (1, 2), "posterior": "shared-variance"},
+        {"prior": "time-frequency", "decoder": "mlp"},
+        {"prior": "time-frequency", "band": (1, 2)},
+        {"prior": "time-frequency", "enhancement": True},
+        {"prior": "time-frequency", "frequencies": [1]},
+        {"frequencies": [1], "decoder": "mlp"},
+        {"frequencies": [1], "prior": "matern"},
     ],
 )
 def test_a_senseless_combination_is_refused_with_those_that_work(senseless):
-    with pytest.raises(ValueError, match="These work: half-avae or half-vae with any prior"):
+    with pytest.raises(ValueError, match="These work: half-avae or half-vae with a kernel prior"):
         Spec(**senseless)
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        ({"frequencies": [1, 2], "sources": 1}, "names 2 modes"),
+        ({"frequencies": [1, 5], "band": (0, 2)}, "outside band"),
+        ({"frequencies": [0]}, "greater than 0"),
+        ({"prior": "matérn"}, "is not a prior. Use one of auto"),
+    ],
+)
+def test_a_wrong_setting_is_refused_with_its_cause(fields, cause):
+    with pytest.raises(ValueError, match=cause):
+        Spec(**fields)
 
 
 @pytest.mark.usefixtures("_hasty")

@@ -26,6 +26,15 @@ class MethodInfo(BaseModel):
 # Every method takes these; `options` lists what it takes besides.
 COMMON_OPTIONS = ("method", "sources", "seed", "from_job")
 FAMILY = ("half-avae", "half-vae", "gp-avae")
+# What `prior` may be. `priors.register` appends the name of a new kernel.
+PRIORS = [
+    "auto",
+    "squared-exponential",
+    "matern",
+    "oscillator",
+    "gaussian-mixture",
+    "time-frequency",
+]
 
 _network = partial(MethodInfo, options=("depth", "steps", "restarts"), fewest_samples=500)
 _channelwise = partial(_network, options=("steps", "restarts"))
@@ -52,6 +61,7 @@ _METHODS = (
             "adversary_weight",
             "enhancement",
             "band",
+            "frequencies",
         ),
         takes_gaps=True,
         more_sources_than_channels=True,
@@ -64,7 +74,7 @@ _METHODS = (
         assumes="Sources that differ in their spectra or, with gaussian-mixture, are not Gaussian.",
         recovers="The sources, up to order and sign, with variances.",
         fails="With a kernel prior, sources with the same spectrum stay mixed.",
-        options=("prior", "decoder", "posterior", "enhancement", "band"),
+        options=("prior", "decoder", "posterior", "enhancement", "band", "frequencies"),
         takes_gaps=True,
         more_sources_than_channels=True,
         has_variances=True,

@@ -1,20 +1,24 @@
-"""The model spec: the one source of the API's schema and the command line's options."""
+"""Which model to fit: the `model` field of a request."""
 
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from unbraid_core.limits import MOST_SOURCES
-from unbraid_core.types.catalogue import COMMON_OPTIONS, METHODS
+from unbraid_core.types.catalogue import COMMON_OPTIONS, FAMILY, METHODS, PRIORS
 
-Prior = Literal["auto", "squared-exponential", "matern", "oscillator", "gaussian-mixture"]
+Solver = Literal["whittle", "time-frequency", "variational"]
 Weight = Annotated[float, Field(ge=0, le=1e6)]
 Hertz = Annotated[float, Field(ge=0)]
+Frequencies = Annotated[
+    tuple[Annotated[float, Field(gt=0)], ...], Field(min_length=1, max_length=MOST_SOURCES)
+]
 
 COMBINATIONS = (
-    "These work: half-avae or half-vae with any prior, decoder and posterior; gp-avae with a "
-    "kernel prior and posterior shared-variance; band with a kernel prior, decoder linear and "
-    "posterior full; enhancement with a kernel prior. The kernel priors are auto, "
+    "These work: half-avae or half-vae with a kernel prior or gaussian-mixture, and any decoder "
+    "and posterior; gp-avae with a kernel prior and posterior shared-variance; enhancement with a "
+    "kernel prior. With decoder linear and posterior full, also: prior time-frequency; band with "
+    "a kernel prior; frequencies with prior auto or oscillator. The kernel priors are auto, "
     "squared-exponential, matern and oscillator."
 )
 
@@ -46,11 +50,17 @@ class Enhancement(Strict):
 class Spec(Strict):
     """Which model to fit. Store it with `exclude_unset`, since a method refuses others' fields."""
 
-    method: str = Field("half-avae", json_schema_extra={"enum": list(METHODS)})
+    method: str = Field(
+        "half-avae", json_schema_extra=lambda schema: schema.update(enum=[*METHODS])
+    )
     sources: Literal["auto"] | Annotated[int, Field(ge=1, le=MOST_SOURCES)] = Field(
         "auto", description="How many sources. With the Half-AVAE family, may exceed the channels."
     )
-    prior: Prior = Field("auto", description="auto chooses a kernel for each source.")
+    prior: str = Field(
+        "auto",
+        description="auto chooses a kernel for each source, or time-frequency where that fits.",
+        json_schema_extra=lambda schema: schema.update(enum=[*PRIORS]),
+    )
     decoder: Literal["linear", "mlp"] = "linear"
     posterior: Literal["full", "shared-variance"] = Field(
         "full", description="gp-avae always has shared-variance."
@@ -60,6 +70,9 @@ class Spec(Strict):
         None, description="true for tuned weights. By default, on with shared-variance alone."
     )
     band: tuple[Hertz, Hertz] | None = Field(None, description="[low, high] in Hz to look in.")
+    frequencies: Frequencies | None = Field(
+        None, description="Hz. Fit exactly these modes, starting here, in place of a search."
+    )
     depth: Annotated[int, Field(ge=1, le=64)] | None = Field(
         None, description="Layers of the network."
     )
@@ -79,10 +92,26 @@ class Spec(Strict):
         return self.posterior == "shared-variance" or self.method == "gp-avae"
 
     @property
+    def has_kernels(self) -> bool:
+        """Whether the prior is a Gaussian process for each source."""
+        return self.prior not in ("gaussian-mixture", "time-frequency")
+
+    @property
+    def solver(self) -> Solver | None:
+        """Which solver of the Half-AVAE family fits this model. None for the other methods.
+
+        With a linear decoder, Gaussian priors and a full posterior, the bound is the marginal
+        likelihood, and no posterior has to be learnt.
+        """
+        if self.method not in FAMILY:
+            return None
+        if self.decoder != "linear" or self.shared_variance or self.prior == "gaussian-mixture":
+            return "variational"
+        return "whittle" if self.has_kernels else "time-frequency"
+
+    @property
     def collapses(self) -> bool:
-        """Whether the Half-AVAE family's bound is a linear Gaussian model's marginal likelihood."""
-        linear_gaussian = self.prior != "gaussian-mixture" and self.decoder == "linear"
-        return linear_gaussian and not self.shared_variance
+        return self.solver != "variational"
 
     @field_validator("method")
     @classmethod
@@ -94,6 +123,13 @@ class Spec(Strict):
             )
             raise ValueError(f"{method[:40]!r} is not a method. Use one of {known}.")
         return method
+
+    @field_validator("prior")
+    @classmethod
+    def _known_prior(cls, prior: str) -> str:
+        if prior not in PRIORS:
+            raise ValueError(f"{prior[:40]!r} is not a prior. Use one of {', '.join(PRIORS)}.")
+        return prior
 
     @field_validator("sources", mode="before")
     @classmethod
@@ -116,19 +152,35 @@ class Spec(Strict):
             raise ValueError("band is [low, high] in Hz. Put the lower frequency first.")
         if clash := self._clash(given):
             raise ValueError(f"{clash}. {COMBINATIONS}")
+        self._check_frequencies()
         return self
 
     def _clash(self, given: set[str]) -> str | None:
-        mixture = self.prior == "gaussian-mixture"
-        if self.method == "gp-avae" and mixture:
-            return "gp-avae has Gaussian-process priors, not gaussian-mixture"
+        if self.method == "gp-avae" and not self.has_kernels:
+            return f"gp-avae has Gaussian-process priors, not {self.prior}"
         if self.method == "gp-avae" and "posterior" in given and self.posterior == "full":
             return "The encoder of gp-avae cannot give a full posterior"
-        if self.enhancement and mixture:
-            return "enhancement acts on length scales, and gaussian-mixture has none"
-        if self.band and not self.collapses:
+        if self.prior == "time-frequency" and self.solver != "time-frequency":
+            return "time-frequency needs decoder linear and posterior full"
+        if self.enhancement and not self.has_kernels:
+            return f"enhancement acts on length scales, and {self.prior} has none"
+        if self.band and self.solver != "whittle":
             return "Only a model of the record's spectrum can keep to a band"
+        oscillates = self.solver == "whittle" and self.prior in ("auto", "oscillator")
+        if self.frequencies and not oscillates:
+            return "Only a model of the record's spectrum with oscillators can fit frequencies"
         return None
+
+    def _check_frequencies(self) -> None:
+        if self.frequencies is None:
+            return
+        if self.sources != "auto" and self.sources < len(self.frequencies):
+            raise ValueError(
+                f"frequencies names {len(self.frequencies)} modes, but sources is {self.sources}. "
+                "Leave sources out, or raise it."
+            )
+        if self.band and not all(self.band[0] <= hz <= self.band[1] for hz in self.frequencies):
+            raise ValueError("Some frequencies lie outside band. Widen it, or leave them out.")
 
 
 _COUNTS = list(range(1, MOST_SOURCES + 1))
