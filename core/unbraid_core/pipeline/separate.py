@@ -43,11 +43,13 @@ def separate(
     keep: Keep = "all",
     model: FittedModel | None = None,
     expected_frequencies: Sequence[float] = (),
+    needs_modes: bool = False,
 ) -> Result:
     """Split a record into its sources.
 
     With `model`, from an earlier result, apply it without fitting. `expected_frequencies`, in
-    Hz, are where to look first for modes; each must still earn its place.
+    Hz, are where to look first for modes; each must still earn its place. With
+    `needs_modes`, the record is read as modes even where broadband sources fit it as well.
     """
     began = time.perf_counter()
     check(record, spec or Spec(), keep, model)
@@ -65,6 +67,7 @@ def separate(
         with_arrays=keep == "all",
         fitted=model.arrays if model else None,
         expected_frequencies=tuple(expected_frequencies),
+        needs_modes=needs_modes,
     )
     progress(0.0)
     with torch.random.fork_rng([where] if where.type == "cuda" else []):
@@ -160,6 +163,10 @@ def _summary(
                 sources, arranged.order, mixing.T, balanced.T, strict=True
             )
         ],
+        candidates=[
+            peak.model_copy(update={"frequency": peak.frequency * rate})
+            for peak in sorted(found.candidates, key=lambda peak: peak.frequency)
+        ],
         channel_health=screened.health,
         warnings=notices if found.converged else [*notices, NOT_CONVERGED],
         diagnostics=Diagnostics(
@@ -172,5 +179,7 @@ def _summary(
             converged=found.converged,
             version=__version__,
             loss=found.loss,
+            start=found.start,
+            explained_variance=postprocess.explained_variance(found, shares),
         ),
     )

@@ -35,6 +35,15 @@ class Source(Finite):
     shape: list[float] | None = None
     phases: list[float] | None = None
     mpc: float | None = None
+    confidence: float | None = None  # the chance that it is a resonance of the structure
+
+
+class Candidate(Finite):
+    """A peak whose confidence is too low for a mode. Its frequency is in a `Source`'s unit."""
+
+    frequency: float
+    damping_ratio: float
+    confidence: float
 
 
 class ChannelHealth(Finite):
@@ -73,6 +82,8 @@ class Diagnostics(Finite):
     converged: bool
     version: str
     loss: Loss
+    start: str | None = None  # what a network's training started from
+    explained_variance: float | None = None  # the share of the record that all sources explain
 
 
 class Summary(Finite):
@@ -83,6 +94,7 @@ class Summary(Finite):
     offsets: list[float]
     noise_variances: list[float] | None
     sources: list[Source]
+    candidates: list[Candidate] = []
     comparison: list[ModeComparison] | None = None
     new_modes: list[int] | None = None
     channel_health: list[ChannelHealth]

@@ -7,7 +7,7 @@ import numpy as np
 from torch import Tensor
 
 from unbraid_core.progress import Progress
-from unbraid_core.types.result import Kind, Loss, Notice
+from unbraid_core.types.result import Candidate, Kind, Loss, Notice
 from unbraid_core.types.spec import Spec
 
 
@@ -30,6 +30,7 @@ class Task:
     with_arrays: bool = True  # False: a method may leave out means and variances
     fitted: dict[str, np.ndarray] | None = None
     expected_frequencies: tuple[float, ...] = ()  # Hz: where to look first
+    needs_modes: bool = False  # True: read the record as modes, even if another reading fits
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,10 @@ class Separation:
     warnings: tuple[Notice, ...] = ()
     # Cycles per sample, then the measured and the fitted density, averaged over channels.
     spectrum: tuple[Tensor, Tensor, Tensor] | None = None
+    candidates: tuple[Candidate, ...] = ()  # frequencies in cycles per sample
+    start: str | None = None  # what a network's training started from
+    # The share of the record that all sources explain. Left out, it follows from the noise.
+    explained_variance: float | None = None
 
 
 Method = Callable[[Task], Separation]
