@@ -14,6 +14,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from unbraid_core.errors import UnbraidError
+from unbraid_core.types.error_text import error_text
 
 log = logging.getLogger("unbraid.api")
 
@@ -45,7 +46,6 @@ STATUS = {
     "no_worker": 503,
 }
 RETRY_AFTER = {"queue_full": 10, "store_full": 60, "store_unavailable": 1, "no_worker": 1}
-MOST_FAULTS = 3
 
 
 class Refusal(UnbraidError):
@@ -69,25 +69,10 @@ def problem(code: str, detail: str, headers: Mapping[str, str] | None = None) ->
     return Response(orjson.dumps(body), status, headers, MEDIA_TYPE)
 
 
-def invalid(faults: Sequence[Mapping[str, Any]]) -> Refusal:
-    """Pydantic's faults in a few words, with none of the input that they quote."""
-    causes: dict[str, list[str]] = {}
-    for fault in faults[:20]:
-        path = [str(step)[:40] for step in fault["loc"] if not _names_a_type(step)]
-        cause = fault["msg"].removeprefix("Value error, ").rstrip(".")
-        causes.setdefault(".".join(path), []).append(cause)
-    lines = [
-        f"{place}{': ' if place else ''}{', or: '.join(dict.fromkeys(found[:3]))}."
-        for place, found in list(causes.items())[:MOST_FAULTS]
-    ]
-    in_model = all(fault["loc"][:1] == ("model",) for fault in faults[:20])
-    return Refusal("invalid_spec" if in_model else "invalid_request", " ".join(lines)[:990])
-
-
-def _names_a_type(step: object) -> bool:
-    """Pydantic puts the member of a union that it tried into the path."""
-    plain = ("int", "float", "str", "bool", "Enhancement", "query", "path")
-    return isinstance(step, str) and (step in plain or "[" in step or "constrained-" in step)
+def invalid(errors: Sequence[Mapping[str, Any]], given: Any = None) -> Refusal:
+    """Pydantic's errors about `given`, as a 422."""
+    in_model = all(error["loc"][:1] == ("model",) for error in errors)
+    return Refusal("invalid_spec" if in_model else "invalid_request", error_text(errors, given))
 
 
 def refuse_other_filters(request: Request, *known: str) -> None:
@@ -107,7 +92,7 @@ async def _answer(request: Request, error: Exception) -> Response:
         case UnbraidError():
             return problem(error.code, str(error))
         case RequestValidationError():
-            return problem("invalid_request", str(invalid(error.errors())))
+            return _invalid_request(request, error)
         case HTTPException(status_code=405):
             detail = f"This route does not take {request.method}. /docs lists what each takes."
             return problem("method_not_allowed", detail, error.headers)
@@ -126,3 +111,13 @@ async def _answer(request: Request, error: Exception) -> Response:
     return problem(
         "internal_error", "The service met an error of its own. Its log has the details."
     )
+
+
+def _invalid_request(request: Request, error: RequestValidationError) -> Response:
+    errors = error.errors()
+    if errors[0]["type"] == "json_invalid":
+        cause = errors[0]["ctx"]["error"]
+        return problem("malformed_request", f"The body is not valid JSON: {cause}.")
+    # FastAPI starts each path with the part of the request: query, path, header or body.
+    errors = [each | {"loc": each["loc"][1:]} for each in errors]
+    return problem("invalid_request", error_text(errors, error.body))
