@@ -10,7 +10,7 @@ from fastapi import FastAPI
 from redis import RedisError
 
 from unbraid_core.version import __version__
-from unbraid_service import openapi, page, problems, reference
+from unbraid_service import console, openapi, page, problems
 from unbraid_service.context import Context
 from unbraid_service.guard import Guard
 from unbraid_service.routes import baselines, jobs, operations, results
@@ -32,8 +32,9 @@ def create_app(context: Context) -> FastAPI:
     )
     app.state.context = context
     app.include_router(jobs.busy)
-    for module in (jobs, results, baselines, operations, page, reference):
+    for module in (jobs, results, baselines, operations, page):
         app.include_router(module.router)
+    console.mount(app)
     app.add_middleware(Guard, settings=context.settings)
     problems.handle_errors(app)
     app.openapi = functools.cache(lambda: openapi.document(app))  # type: ignore[method-assign]

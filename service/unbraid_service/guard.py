@@ -37,16 +37,17 @@ class Guard:
         return await self._app(scope, receive, send)
 
     def _caller(self, path: str, headers: dict[bytes, bytes]) -> str | None:
+        public = path in PAGES or path.startswith("/static/")
         if self._owners:
-            return None if path in PAGES else self._owner(headers.get(b"authorization", b""))
+            return None if public else self._owner(headers.get(b"authorization", b""))
         self._check_host(headers.get(b"host", b"localhost").decode("latin-1"))
-        if path not in PAGES:
+        if not public:
             _check_origin(headers)
         return KEYLESS_OWNER
 
     def _owner(self, authorization: bytes) -> str:
         scheme, _, key = authorization.partition(b" ")
-        # Digests have one length, and every one is compared, so the time says nothing.
+        # Comparing every key, as digests of one length, takes the same time for any guess.
         given = _hashed(key.strip())
         found = [name for known, name in self._owners if hmac.compare_digest(known, given)]
         if not found or scheme.lower() != b"bearer":
@@ -57,7 +58,7 @@ class Guard:
         return found[0]
 
     def _check_host(self, host: str) -> None:
-        """A hostile page can point its own name at us. It cannot do that with an address."""
+        """Refuse DNS rebinding: a hostile site can point its name at us, but not an address."""
         parts = HOST.fullmatch(host.lower())
         if parts and (parts["address"] or parts["name"] in self._hosts):
             return
