@@ -75,6 +75,11 @@ def invalid(errors: Sequence[Mapping[str, Any]], given: Any = None) -> Refusal:
     return Refusal("invalid_spec" if in_model else "invalid_request", error_text(errors, given))
 
 
+def from_browser(request: Request) -> bool:
+    """Whether a person opened this address. Some HTTP libraries accept plain text/html too."""
+    return request.headers.get("accept", "").startswith("text/html,application/xhtml+xml")
+
+
 def refuse_other_filters(request: Request, *known: str) -> None:
     if unknown := sorted(set(request.query_params) - set(known)):
         detail = f"{unknown[0][:40]!r} is not a filter. Use {', '.join(known)}."

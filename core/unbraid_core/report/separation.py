@@ -2,20 +2,28 @@
 
 import json
 
-from unbraid_core.report import figures, wording
+import numpy as np
+
+from unbraid_core.report import figures, sound, wording
 from unbraid_core.report.pages import templates
 from unbraid_core.types.catalogue import COMMON_OPTIONS, METHODS
 from unbraid_core.types.result import Sketch, Summary
 from unbraid_core.types.spec import Spec
 
 
-def render(summary: Summary, sketch: Sketch, spec: Spec, title: str = "") -> str:
-    """One HTML page, whose size does not grow with the record's length."""
+def render(
+    summary: Summary, sketch: Sketch, spec: Spec, title: str = "", means: np.ndarray | None = None
+) -> str:
+    """One HTML page, whose size does not grow with the record's length.
+
+    With `means`, sources that are sound get a player.
+    """
     return templates.get_template("separation.html").render(
         title=title or "Separation report",
         summary=summary,
         sketch=sketch,
         figures=figures,
+        excerpts=sound.excerpts(summary, means),
         method=METHODS[summary.diagnostics.method],
         warnings=_by_code(summary),
         settings=_settings(summary, spec),
