@@ -1,4 +1,4 @@
-"""The adversary of the collapsed solver: equations 9 to 11 and 14.
+"""The adversary of the Whittle solver: equations 9 to 11 and 14.
 
 The discriminator's logit is a weighted sum of products φ(zᵢ)ψ(zⱼ) of orthonormal features. Under
 a shuffle each product has mean zero and variance one, so one Newton step from chance trains it:
@@ -29,19 +29,23 @@ WELL_KNOWN = 0.7  # the share of a source that its mean must hold, for a rotatio
 
 
 @dataclass(frozen=True)
-class Verdict:
-    """The model after the adversary, L_D there, and the rotations that it has fixed."""
+class Rotation:
+    """The rotated model, L_D there, and the changes of the mixing that the adversary rules out."""
 
     model: Model
     loss: float
-    pinned: list[Tensor]
+    constraints: list[Tensor]
+
+    @property
+    def pinned(self) -> list[Tensor]:
+        return self.constraints
 
 
 @torch.inference_mode()
-def confront(model: Model, bands: Bands, signals: Tensor, weight: float, tick: Tick) -> Verdict:
-    """Turn each pair of sources that the discriminator tells from its shuffle."""
+def rotate(model: Model, bands: Bands, signals: Tensor, weight: float, tick: Tick) -> Rotation:
+    """Rotate each pair of sources that the discriminator finds dependent, to the least loss."""
     if model.count < 2:
-        return Verdict(model, 2 * math.log(2), [])
+        return Rotation(model, 2 * math.log(2), [])
     at = evaluate(model, bands)
     power, shares = at.densities[0, :, 0], bands.widths / math.pi
     response = power.T[..., None] * model.mixing.mH @ at.inverse[0]
@@ -50,29 +54,31 @@ def confront(model: Model, bands: Bands, signals: Tensor, weight: float, tick: T
     movable = real & (known > WELL_KNOWN)
     means = _means(response, bands, signals, MOST_SAMPLES if movable.sum() > 1 else MOST_SHOWN)
     unit = power / (power @ shares)[:, None]
-    worth = means.shape[1] / ((unit * shares) @ unit.T * shares.sum()).clamp(min=1)
+    sample_sizes = means.shape[1] / ((unit * shares) @ unit.T * shares.sum()).clamp(min=1)
     pairs = torch.outer(movable, movable).triu(1)
-    chance = FEATURES**2 + 7 * FEATURES + 2 * math.log(1 + int(pairs.sum()))
+    threshold = FEATURES**2 + 7 * FEATURES + 2 * math.log(1 + int(pairs.sum()))
     curvatures: dict[tuple[int, int], float] = {}
     for _ in range(SWEEPS if pairs.any() else 0):
-        strength = _products(_features(means)).square().sum((1, 3)) * worth * pairs
+        strength = _products(_features(means)).square().sum((1, 3)) * sample_sizes * pairs
         turned = False
-        for index in strength.flatten().argsort(descending=True)[: int((strength > chance).sum())]:
+        for index in strength.flatten().argsort(descending=True)[
+            : int((strength > threshold).sum())
+        ]:
             tick()
             pair = divmod(int(index), model.count)
-            scale = weight * float(worth[pair]) / 4
+            scale = weight * float(sample_sizes[pair]) / 4
             angle, curvatures[pair] = _best_angle(model, bands, means, pair, scale)
             model = _turned(model, pair, power.new_tensor([angle]))
             means[list(pair)] = _rotations(means.new_tensor(angle)).T @ means[list(pair)]
             turned |= abs(angle) > 0.01
         if not turned:
             break
-    pinned = [
+    constraints = [
         _turned(model, pair, power.new_tensor([curvature**-0.5])).mixing[0] - model.mixing[0]
         for pair, curvature in curvatures.items()
         if curvature > 10
     ]
-    return Verdict(model, _discriminator_loss(means[:, :MOST_SHOWN]), pinned)
+    return Rotation(model, _discriminator_loss(means[:, :MOST_SHOWN]), constraints)
 
 
 def _means(response: Tensor, bands: Bands, signals: Tensor, most: int) -> Tensor:
@@ -119,7 +125,7 @@ def _discriminator_loss(means: Tensor) -> float:
         (weights @ rows.flatten(0, 1) * rows.flatten(0, 1)).sum(0) / 2
         for rows in (judged, shuffled)
     )
-    # The step's length is free, and none at all is chance.
+    # The best of several step lengths. Length 0 gives 2 ln 2, the loss of guessing.
     lengths = means.new_tensor([0, 0.03, 0.1, 0.3, 1])[:, None]
     return float((softplus(lengths * apart) + softplus(-lengths * joint)).mean(1).min())
 
@@ -155,3 +161,6 @@ def _turned(model: Model, pair: tuple[int, int], angles: Tensor) -> Model:
     mixing = turned.mixing
     mixing[:, :, list(pair)] = mixing[:, :, list(pair)] @ _rotations(angles).to(mixing)
     return replace(turned, mixing=mixing)
+
+
+confront = rotate
