@@ -152,17 +152,22 @@ def _summary(
         offsets = offsets + gains @ found.offsets.detach().cpu().numpy()
     noise = found.noise_variances
     notices = [*record.warnings, *screened.warnings, *found.warnings]
+    described = [
+        postprocess.describe(source, shares[index], shape, column, rate)
+        for source, index, shape, column in zip(
+            sources, arranged.order, mixing.T, balanced.T, strict=True
+        )
+    ]
+    if found.mixing_sd is not None:
+        deviations = np.sqrt(gains**2 @ found.mixing_sd.numpy(force=True) ** 2)
+        for source, index in zip(described, arranged.order, strict=True):
+            source.shape_sd = source.shape and deviations[:, index].tolist()
     return Summary(
         length_scales=[source.length_scale and source.length_scale / rate for source in sources],
         mixing=None if found.mixing is None else mixing.real.tolist(),
         offsets=offsets.tolist(),
         noise_variances=None if noise is None else (gains**2 @ noise.numpy(force=True)).tolist(),
-        sources=[
-            postprocess.describe(source, shares[index], shape, column, rate)
-            for source, index, shape, column in zip(
-                sources, arranged.order, mixing.T, balanced.T, strict=True
-            )
-        ],
+        sources=described,
         candidates=[
             peak.model_copy(update={"frequency": peak.frequency * rate})
             for peak in sorted(found.candidates, key=lambda peak: peak.frequency)
@@ -181,5 +186,7 @@ def _summary(
             loss=found.loss,
             start=found.start,
             explained_variance=postprocess.explained_variance(found, shares),
+            recorded_at=record.recorded_at,
+            **record.origin.model_dump(include={"dataset", "window", "units"}),
         ),
     )

@@ -7,13 +7,26 @@ from datetime import UTC, datetime
 
 import numpy as np
 from numpy.typing import ArrayLike
+from pydantic import Field
 
 from unbraid_core.errors import InvalidRecord, TooLarge
 from unbraid_core.limits import FEWEST_SAMPLES, MOST_CHANNELS, check_values
-from unbraid_core.types.result import Notice
+from unbraid_core.types.result import Finite, Notice
 
 # Squares of larger values overflow float64.
 LARGEST_VALUE = 1e150
+
+
+class Origin(Finite):
+    """Which part of which file a record is, and what else that file says."""
+
+    name: str = ""  # the file's
+    dataset: str | None = None  # the sheet, group, array or run
+    # Seconds from the file's start, or samples without a rate. None is all of it.
+    window: tuple[float, float] | None = None
+    units: list[str] | None = None  # each channel's, or "" where the file states none
+    # Each condition that is a column: its mean in each of some equal parts of the record.
+    condition_series: dict[str, list[float | None]] = Field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -30,6 +43,7 @@ class Record:
     recorded_at: datetime | None = None
     conditions: Mapping[str, float] = field(default_factory=dict)
     warnings: tuple[Notice, ...] = ()
+    origin: Origin = field(default_factory=Origin)
 
     @property
     def samples(self) -> int:
@@ -46,6 +60,7 @@ def make_record(
     recorded_at: datetime | None = None,
     conditions: Mapping[str, float] | None = None,
     warnings: Sequence[Notice] = (),
+    origin: Origin | None = None,
 ) -> Record:
     """Check signals of one or two axes, and turn them so that time runs along each row."""
     rows = as_rows(_as_numbers(signals, "signals"), time_axis)
@@ -63,6 +78,7 @@ def make_record(
         recorded_at,
         dict(conditions or {}),
         tuple(warnings),
+        origin or Origin(),
     )
 
 
@@ -98,7 +114,9 @@ def _as_numbers(values: ArrayLike, name: str) -> np.ndarray:
         raise InvalidRecord(f"{name} holds {found}. Send real numbers.")
     check_values(array.size)
     exact_in_float32 = np.can_cast(array.dtype, np.float32)
-    return array.astype(np.float32 if exact_in_float32 else np.float64, copy=False)
+    array = array.astype(np.float32 if exact_in_float32 else np.float64, copy=False)
+    masked = isinstance(values, np.ma.MaskedArray) and values.mask.any()
+    return np.where(np.ma.getmaskarray(values), np.nan, array) if masked else array
 
 
 def _check_size(channels: int, samples: int) -> None:

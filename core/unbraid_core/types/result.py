@@ -1,11 +1,14 @@
 """What a separation gives back."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Literal
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
+from unbraid_core.types.campaign import Pairing, Setup
+from unbraid_core.types.geometry import Geometry
 from unbraid_core.types.spec import Spec
 
 Kind = Literal["mode", "harmonic", "smooth", "broadband", "component"]
@@ -36,6 +39,7 @@ class Source(Finite):
     phases: list[float] | None = None
     mpc: float | None = None
     confidence: float | None = None  # the chance that it is a resonance of the structure
+    shape_sd: list[float] | None = None
 
 
 class Candidate(Finite):
@@ -84,6 +88,25 @@ class Diagnostics(Finite):
     loss: Loss
     start: str | None = None  # what a network's training started from
     explained_variance: float | None = None  # the share of the record that all sources explain
+    # Which part of which file was read: see `Origin`.
+    dataset: str | None = None
+    window: tuple[float, float] | None = None
+    units: list[str] | None = None
+    recorded_at: datetime | None = None
+
+
+class Window(Finite):
+    """One window of a record that `every` cut. One that could not be fitted has no sources."""
+
+    start: float  # seconds from the record's start
+    samples: int
+    recorded_at: datetime | None
+    conditions: dict[str, float]
+    sources: list[Source]
+    comparison: list[ModeComparison] | None = None
+    new_modes: list[int] | None = None
+    channel_health: list[ChannelHealth]
+    warnings: list[Notice]
 
 
 class Summary(Finite):
@@ -100,6 +123,23 @@ class Summary(Finite):
     channel_health: list[ChannelHealth]
     warnings: list[Notice]
     diagnostics: Diagnostics
+    windows: list[Window] | None = None
+    setups: list[Setup] | None = None
+    pairing: list[Pairing] | None = None
+    geometry: Geometry | None = None
+
+    def of_window(self, window: Window) -> "Summary":
+        """One of `windows`, as the summary of a record of its own."""
+        own = {"samples": window.samples, "recorded_at": window.recorded_at}
+        shared = {name: value for name, value in window if name in Summary.model_fields}
+        return self.model_copy(
+            update={
+                **shared,
+                "length_scales": [None] * len(window.sources),
+                "diagnostics": self.diagnostics.model_copy(update=own),
+                "windows": None,
+            }
+        )
 
 
 @dataclass(frozen=True)
@@ -133,10 +173,13 @@ class Sketch:
 
 @dataclass(frozen=True)
 class Result:
-    """`means` and `variances` are (sources, samples) float32, or None where not computed."""
+    """`means` and `variances` are (sources, samples) float32, or None where not computed.
+
+    Windows and set-ups are many fits, so they have no `model`.
+    """
 
     summary: Summary
     means: np.ndarray | None
     variances: np.ndarray | None
-    model: FittedModel
+    model: FittedModel | None
     sketch: Sketch

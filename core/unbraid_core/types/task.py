@@ -61,6 +61,7 @@ class Separation:
     means: Tensor | None = None
     variances: Tensor | None = None
     mixing: Tensor | None = None
+    mixing_sd: Tensor | None = None  # the standard deviation of each entry's size
     offsets: Tensor | None = None
     noise_variances: Tensor | None = None
     loss: Loss = field(default_factory=Loss)
