@@ -15,6 +15,7 @@ from unbraid_core.errors import InvalidRecord
 from unbraid_core.formats import export, read_files
 from unbraid_core.pipeline.validation import Keep, check
 from unbraid_core.report import render
+from unbraid_core.types.error_text import error_text
 from unbraid_core.types.read_options import RecordOptions
 
 OUTPUTS = ("result.npz", "summary.json", "report.html")
@@ -135,12 +136,7 @@ def _explain(error: Exception) -> dict[str, str]:
     if isinstance(error, UnbraidError):
         return {"code": error.code, "detail": str(error)}
     if isinstance(error, ValidationError):
-        first = error.errors()[0]
-        field = f"{first['loc'][0]}: " if first["loc"] else ""
-        return {
-            "code": "invalid_spec",
-            "detail": field + first["msg"].removeprefix("Value error, "),
-        }
+        return {"code": "invalid_spec", "detail": error_text(error.errors())}
     if isinstance(error, OSError):
         where = f": {error.filename}" if error.filename else ""
         return {"code": "file_error", "detail": f"{error.strerror or error}{where}"}

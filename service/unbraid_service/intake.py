@@ -21,7 +21,8 @@ from unbraid_service.problems import Refusal
 from unbraid_store.jobs import SPARE_DISK
 
 STALL_SECONDS = 60
-MOST_PARTS = MOST_CHANNELS + 32
+# Room for a file, a name and a column for each channel.
+MOST_PARTS = 4 * MOST_CHANNELS
 # Text up to this size stays in memory, and is parsed at once. More goes to disk.
 SMALL_TEXT = 256 * 1024
 
@@ -37,15 +38,15 @@ UPLOAD_LIMIT = (
 
 @dataclass
 class Body:
-    """A JSON document, or else a form's fields and files. Long text lies in a file."""
+    """A JSON document, or else a form's parts. Long text lies in a file."""
 
     document: bytearray | Path | None = None
-    fields: dict[str, bytearray | Path] = field(default_factory=dict)
+    fields: list[tuple[str, bytearray | Path]] = field(default_factory=list)
     files: list[tuple[str, Path]] = field(default_factory=list)
 
     @functools.cached_property
     def disk_bytes(self) -> int:
-        parts = [self.document, *self.fields.values(), *(path for _, path in self.files)]
+        parts = [self.document, *(part for _, part in (*self.fields, *self.files))]
         return sum(part.stat().st_size for part in parts if isinstance(part, Path))
 
 
@@ -173,10 +174,9 @@ class _Form:
         self._name = parameters.get(b"name", b"").decode(errors="replace")
         self._filename = parameters.get(b"filename", b"record").decode(errors="replace")
         if len(self._body.files) + len(self._body.fields) >= MOST_PARTS:
-            raise TooLarge(f"The form has more than {MOST_PARTS} parts. Send fewer files.")
-        if self._name in self._body.fields:
-            detail = f"The form has {self._name[:40]!r} twice. Send a list once, as JSON text."
-            raise Refusal("invalid_request", detail)
+            raise TooLarge(f"The form has more than {MOST_PARTS} parts. Send lists as JSON text.")
+        if self._name == "file" and len(self._body.files) >= MOST_CHANNELS:
+            raise TooLarge(f"The form has more than {MOST_CHANNELS} files. Send fewer files.")
         if self._name == "file":
             self._spool.to_disk()
 
@@ -191,7 +191,7 @@ class _Form:
         if self._name == "file":
             self._body.files.append((self._filename, self._spool.take()))
         else:
-            self._body.fields[self._name] = self._spool.take()
+            self._body.fields.append((self._name, self._spool.take()))
 
     def _end(self) -> None:
         self._complete = True

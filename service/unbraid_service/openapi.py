@@ -1,4 +1,4 @@
-"""The OpenAPI document, for the parts that routes read by hand."""
+"""What FastAPI cannot put in the OpenAPI document itself: streamed bodies, and our errors."""
 
 import math
 from http import HTTPStatus
@@ -6,9 +6,10 @@ from typing import Any
 
 from fastapi import FastAPI
 from fastapi.openapi.utils import get_openapi
+from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
-from unbraid_service import schemas
+from unbraid_service import forms, schemas
 from unbraid_service.guard import PROBES
 from unbraid_service.problems import MEDIA_TYPE, STATUS
 
@@ -20,40 +21,36 @@ EXAMPLE = {
 }
 
 
-def _parameter(name: str, place: str, description: str) -> dict[str, Any]:
-    facts = {"required": place == "path", "schema": {"type": "string"}}
-    return {"name": name, "in": place, "description": description, **facts}
+def _schema(model: type[BaseModel]) -> dict[str, Any]:
+    return {"$ref": REF.format(model=model.__name__)}
 
 
-def _schema(model: str) -> dict[str, Any]:
-    return {"schema": {"$ref": REF.format(model=model)}}
+def _definitions(*models: type[BaseModel]) -> dict[str, Any]:
+    _, found = models_json_schema([(each, "validation") for each in models], ref_template=REF)
+    return found["$defs"]
 
 
-JOB_ID = _parameter("id", "path", "The job's id.")
-PREFER = _parameter("Prefer", "header", "`wait=N`: answer when the job ends, within N ≤ 60 s.")
-SEPARATE = {
-    "parameters": [
-        PREFER,
-        _parameter("Idempotency-Key", "header", "A repeat with the same key gives the first job."),
-    ],
-    "requestBody": {
-        "required": True,
-        "content": {
-            "application/json": _schema("JsonRequest") | {"example": EXAMPLE},
-            "multipart/form-data": _schema("FormRequest"),
-        },
+def _body(content: dict[str, Any], *models: type[BaseModel]) -> dict[str, Any]:
+    """`document` moves the definitions to where the references point."""
+    return {"requestBody": {"required": True, "content": content}, "$defs": _definitions(*models)}
+
+
+def json_body(*models: type[BaseModel]) -> dict[str, Any]:
+    """`openapi_extra` for a route that reads one of these models from the stream itself."""
+    schema = {"anyOf": list(map(_schema, models))} if len(models) > 1 else _schema(models[0])
+    return _body({"application/json": {"schema": schema}}, *models)
+
+
+SEPARATE = _body(
+    {
+        "application/json": {"schema": _schema(schemas.JsonRequest), "example": EXAMPLE},
+        "multipart/form-data": {"schema": _schema(schemas.FormRequest), "encoding": forms.ENCODING},
     },
-}
-
-
-def _json_body(schema: dict[str, Any]) -> dict[str, Any]:
-    return {"requestBody": {"required": True, "content": {"application/json": schema}}}
-
-
-PUT_BASELINE = _json_body(
-    {"schema": {"anyOf": [_schema(model)["schema"] for model in ("BaselineRequest", "Export")]}}
+    schemas.JsonRequest,
+    schemas.FormRequest,
 )
-HEALTHY = _json_body(_schema("HealthyRequest"))
+PUT_BASELINE = json_body(schemas.BaselineRequest, schemas.Export)
+HEALTHY = json_body(schemas.HealthyRequest)
 
 
 def problems(*statuses: int) -> dict[int | str, dict[str, Any]]:
@@ -62,7 +59,7 @@ def problems(*statuses: int) -> dict[int | str, dict[str, Any]]:
         status: {
             "description": f"{HTTPStatus(status).phrase}: "
             + ", ".join(code for code in STATUS if STATUS[code] == status),
-            "content": {MEDIA_TYPE: _schema("Problem")},
+            "content": {MEDIA_TYPE: {"schema": _schema(schemas.Problem)}},
         }
         for status in statuses
     }
@@ -72,21 +69,12 @@ def document(app: FastAPI) -> dict[str, Any]:
     found = get_openapi(
         title=app.title, version=app.version, description=app.description, routes=app.routes
     )
-    by_hand = (
-        schemas.JsonRequest,
-        schemas.FormRequest,
-        schemas.BaselineRequest,
-        schemas.HealthyRequest,
-        schemas.Problem,
-    )
-    _, extra = models_json_schema([(model, "validation") for model in by_hand], ref_template=REF)
     components = found["components"]
-    components["schemas"] = extra["$defs"] | components["schemas"]
+    components["schemas"] = _definitions(schemas.Problem) | components["schemas"]
     components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
-    # Routes are matched busiest first. A reader wants to begin where a job does.
-    found["paths"] = {"/separate": None} | found["paths"]
     for path, operations in found["paths"].items():
         for operation in operations.values():
+            components["schemas"] = operation.pop("$defs", {}) | components["schemas"]
             statuses = (503,) if path in PROBES else (401, 403, 503)
             operation["responses"] |= {str(k): v for k, v in problems(*statuses).items()}
             if path not in PROBES:

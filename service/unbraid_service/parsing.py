@@ -1,4 +1,4 @@
-"""A request's body to an `Order`. Whatever could be slow or could crash runs aside."""
+"""A request's body to a `Submission`. Whatever could be slow or could crash runs aside."""
 
 import asyncio
 import codecs
@@ -9,26 +9,17 @@ from typing import Annotated, Any, TypeVar
 
 import numpy as np
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
-from pydantic_core import from_json
 
 from unbraid_core.errors import InvalidRecord
 from unbraid_core.formats import read_array, read_files
+from unbraid_core.types.record import Record
+from unbraid_service import forms
 from unbraid_service.intake import SMALL_TEXT, Body
 from unbraid_service.pool import Pool
 from unbraid_service.problems import Refusal, invalid
 from unbraid_service.schemas import Fields, Row
-from unbraid_store.job import Order
+from unbraid_store.job import JobOptions, Submission
 
-# In a form, these are JSON text, like their examples. So is `labels`, unless it names a column.
-JSON_FIELDS = {
-    "model": '{"sources": 3}',
-    "channels": '["roof", "floor 3"]',
-    "columns": '["roof", 2]',
-    "window": "[60, 660]",
-    "conditions": '{"temperature": 4.5}',
-    "metadata": '{"bridge": 12}',
-    "time_axis": "0",
-}
 PLAIN_NPY = re.compile(rb"\x93NUMPY\x01\x00..\{'descr': '[<>|][fiu]\d',", re.DOTALL)
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -37,8 +28,9 @@ _ROW: TypeAdapter[Any] = TypeAdapter(Row)
 _ROWS: TypeAdapter[Any] = TypeAdapter(Annotated[list[Row], Field(fail_fast=True)])
 
 
-async def order_from(body: Body, pool: Pool) -> Order:
-    short = not any(isinstance(text, Path) for text in (body.document, *body.fields.values()))
+async def submission_from(body: Body, pool: Pool) -> Submission:
+    texts = [body.document, *(text for _, text in body.fields)]
+    short = not any(isinstance(text, Path) for text in texts)
     if not short or len(body.files) > 1 or not all(_is_plain_npy(p) for _, p in body.files):
         return await pool.run(parse, body)
     # A plain .npy is a header and the numbers themselves: it can neither swell nor crash us.
@@ -60,37 +52,41 @@ def _is_plain_npy(path: Path) -> bool:
         return bool(PLAIN_NPY.match(file.read(64)))
 
 
-def parse(body: Body) -> Order:
-    if body.document is not None:
-        given = _json(_bytes(body.document), "The body")
-        if not isinstance(given, dict) or "signals" not in given:
-            detail = 'The record is missing. Send an object such as {"signals": [[…], […]]}.'
-            raise Refusal("invalid_request", detail)
-        signals = given.pop("signals")
-        fields = _fields(given)
-        record = read_array(_numbers(signals), fields)
-    else:
-        if not body.files:
-            detail = "The record is missing. Send it as the form's `file` (curl -F file=@a.csv)."
-            raise Refusal("invalid_request", detail)
-        texts = {name: _bytes(text) for name, text in body.fields.items()}
-        # A browser sends the boxes that were left empty too.
-        fields = _fields({name: _value(name, text) for name, text in texts.items() if text})
-        record = read_files(body.files, fields)
-    title = ", ".join(name for name, _ in body.files)[:200]
-    return Order(
-        record,
-        fields.model,
-        fields.keep,
-        fields.deadline,
-        fields.metadata,
-        title,
-        baseline=fields.baseline,
-    )
+def parse(body: Body) -> Submission:
+    records, fields = _read_form(body) if body.document is None else _read_json(body.document)
+    sent = fields.model_fields_set & JobOptions.model_fields.keys()
+    options = JobOptions(**{name: getattr(fields, name) for name in sent})
+    return Submission(tuple(records), options, ", ".join(name for name, _ in body.files)[:200])
+
+
+def _read_json(document: bytearray | Path) -> tuple[list[Record], Fields]:
+    given = forms.json_value(_bytes(document), "The body")
+    if not isinstance(given, dict) or "signals" not in given:
+        detail = 'The record is missing. Send an object such as {"signals": [[…], […]]}.'
+        raise Refusal("invalid_request", detail)
+    signals = given.pop("signals")
+    fields = _fields(given)
+    if fields.setups:
+        raise Refusal("invalid_request", "setups needs a form, with a `file` for each set-up.")
+    return [read_array(_numbers(signals), fields)], fields
+
+
+def _read_form(body: Body) -> tuple[list[Record], Fields]:
+    if not body.files:
+        detail = "The record is missing. Send it as the form's `file` (curl -F file=@a.csv)."
+        raise Refusal("invalid_request", detail)
+    fields = form_fields(body)
+    if fields.setups:
+        return [read_files([file], fields) for file in body.files], fields
+    return [read_files(body.files, fields)], fields
+
+
+def form_fields(body: Body) -> Fields:
+    return _fields(forms.values((name, _bytes(text)) for name, text in body.fields))
 
 
 def json_object(text: bytearray | Path) -> dict[str, Any]:
-    if not isinstance(given := _json(_bytes(text), "The body"), dict):
+    if not isinstance(given := forms.json_value(_bytes(text), "The body"), dict):
         raise Refusal("invalid_request", "The body must be a JSON object. /docs lists its fields.")
     return given
 
@@ -98,21 +94,6 @@ def json_object(text: bytearray | Path) -> dict[str, Any]:
 def _bytes(text: bytearray | Path) -> bytes:
     content = text.read_bytes() if isinstance(text, Path) else bytes(text)
     return content.removeprefix(codecs.BOM_UTF8)
-
-
-def _json(text: bytes, what: str, example: str | None = None) -> Any:
-    try:
-        return from_json(text, allow_inf_nan=True)
-    except ValueError as error:
-        wanted = f"JSON such as {example}" if example else "complete JSON"
-        detail = f"{what} is not valid JSON: {error}. Send {wanted}, in UTF-8."
-        raise Refusal("malformed_request", detail) from None
-
-
-def _value(name: str, text: bytes) -> Any:
-    if name in JSON_FIELDS or text == b"null" or (name == "labels" and text.startswith(b"[")):
-        return _json(text, f"The field {name[:40]}", JSON_FIELDS.get(name))
-    return text.decode(errors="replace")
 
 
 def _fields(given: dict[str, Any]) -> Fields:
@@ -125,7 +106,7 @@ def validated(model: type[Model], given: dict[str, Any]) -> Model:
     try:
         return model.model_validate(given)
     except ValidationError as error:
-        raise invalid(error.errors(include_input=False, include_url=False)) from None
+        raise invalid(error.errors(include_input=False, include_url=False), given) from None
 
 
 def _numbers(signals: Any) -> Any:

@@ -2,7 +2,8 @@
 
 One that crashes, swells or hangs is replaced, and only its own caller hears of it. Calls travel
 between our own processes over a private socket pair, as in multiprocessing, with arrays beside
-the message so that they are not copied.
+the message so that they are not copied. That is why this is not pebble's pool: to hand over a
+400 MB record, that took 2.4 times the CPU time and held it twice in the API's memory.
 """
 
 import asyncio

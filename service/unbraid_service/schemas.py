@@ -1,13 +1,10 @@
-"""The shapes of requests and answers. Those of answers only describe."""
+"""The shapes of requests and answers."""
 
 import contextlib
-import json
 import re
-from datetime import datetime
 from typing import Annotated, Any
 
 from pydantic import (
-    AfterValidator,
     BaseModel,
     ConfigDict,
     Field,
@@ -20,29 +17,15 @@ from pydantic import (
 from unbraid_core.monitoring.baseline import MOST_RECORDS, Baseline, FalseAlarmRate, Persistence
 from unbraid_core.monitoring.observation import FIRST_YEAR, LAST_YEAR, Entry, Time
 from unbraid_core.monitoring.status import Standing
-from unbraid_core.pipeline.validation import Keep
 from unbraid_core.types.catalogue import MethodInfo
 from unbraid_core.types.read_options import RecordOptions
 from unbraid_core.types.result import Summary
-from unbraid_core.types.spec import Spec, Strict
-from unbraid_store.job import Status
-
-MOST_METADATA_BYTES = 16_000
+from unbraid_core.types.spec import Strict
+from unbraid_store.job import BaselineName as BaselineName
+from unbraid_store.job import JobOptions, JobView
 
 Row = Annotated[list[float | None], Field(fail_fast=True)]
-
-
-def _addressable(name: str) -> str:
-    """A name must come through a URL's path, and a form, as it is."""
-    if re.search(r"[/\x00-\x1f\x7f]", name) or name != name.strip() or name in (".", "..", "null"):
-        raise ValueError(
-            "A baseline's name can have no slash, control character or space at an end, and "
-            "cannot be ., .. or null."
-        )
-    return name
-
-
-BaselineName = Annotated[str, Field(min_length=1, max_length=100), AfterValidator(_addressable)]
+Binary = Annotated[str, Field(json_schema_extra={"format": "binary"})]
 
 
 def _written_out(given: Any, parse: ValidatorFunctionWrapHandler) -> Any:
@@ -59,29 +42,10 @@ def _written_out(given: Any, parse: ValidatorFunctionWrapHandler) -> Any:
 GivenTime = Annotated[Time, WrapValidator(_written_out)]
 
 
-class Fields(RecordOptions):
+class Fields(JobOptions, RecordOptions):
     """A request, but for its record."""
 
-    model: Spec = Field(default_factory=Spec, description="Which model to fit.")
-    keep: Keep = Field("all", description="summary neither computes nor stores the arrays.")
-    metadata: dict[str, Any] = Field(
-        default_factory=dict, description="A small object of yours, echoed on the job."
-    )
-    deadline: Annotated[float, Field(gt=0, le=1e9)] | None = Field(
-        None, description="Seconds that the job may run, queueing not counted."
-    )
-    baseline: BaselineName | None = Field(
-        None, description="Compare the modes with this baseline, and add them to its history."
-    )
-
     _dated = field_validator("recorded_at", mode="wrap")(_written_out)
-
-    @field_validator("metadata")
-    @classmethod
-    def _small(cls, metadata: dict[str, Any]) -> dict[str, Any]:
-        if len(json.dumps(metadata, allow_nan=False)) > MOST_METADATA_BYTES:
-            raise ValueError(f"Keep it under {MOST_METADATA_BYTES:,} bytes of JSON.")
-        return metadata
 
 
 class JsonRequest(Fields):
@@ -91,10 +55,11 @@ class JsonRequest(Fields):
 
 
 class FormRequest(Fields):
-    """Lists and objects go in as JSON text."""
+    """An object is JSON text. A list is a part for each item, or JSON text in one part."""
 
-    file: list[Annotated[str, Field(json_schema_extra={"format": "binary"})]] = Field(
-        min_length=1, description="The record. Several files are the channels of one record."
+    file: list[Binary] = Field(
+        min_length=1,
+        description="The record. Several files are its channels or, with `setups`, its set-ups.",
     )
 
 
@@ -143,37 +108,8 @@ class Problem(BaseModel):
     detail: str = Field(description="The cause and the fix, for people.")
 
 
-class JobError(BaseModel):
-    code: str
-    detail: str
-    retryable: bool = Field(description="Whether the same request may succeed another time.")
-
-
-class Job(BaseModel):
-    id: str
-    status: Status
-    progress: float = Field(description="0 to 1.")
-    attempts: int
-    created_at: datetime
-    started_at: datetime | None
-    finished_at: datetime | None
-    arrays_expire_at: datetime | None = Field(description="When means and variances go.")
-    expires_at: datetime | None = Field(description="When the job goes, with all that is left.")
-    model: Spec = Field(description="As it was sent.")
-    keep: Keep
-    deadline: float | None
-    baseline: str | None
-    recorded_at: datetime | None = Field(
-        description="As sent, or else the file's own, or else with a baseline `created_at`."
-    )
-    conditions: dict[str, float]
-    metadata: dict[str, Any]
-    error: JobError | None
-    summary: Summary | None = Field(description="The result without its per-sample arrays.")
-
-
 class JobPage(BaseModel):
-    jobs: list[Job]
+    jobs: list[JobView]
     next: str | None = Field(description="The cursor of the next page, or null on the last.")
 
 

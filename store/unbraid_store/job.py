@@ -1,17 +1,20 @@
-"""A job as it is stored, and as callers see it."""
+"""A job: what is asked for, how that is stored, and what callers see."""
 
+import functools
 import json
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import orjson
+from pydantic import AfterValidator, BaseModel, Field, PlainSerializer, field_validator
 
 from unbraid_core.limits import most_sources
-from unbraid_core.pipeline.validation import Keep
 from unbraid_core.types.catalogue import METHODS
 from unbraid_core.types.record import Record
+from unbraid_core.types.request import Keep, RunOptions, Seconds
 from unbraid_core.types.result import FittedModel, Summary
 from unbraid_core.types.spec import Spec
 from unbraid_store import packing
@@ -21,11 +24,10 @@ Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 JOB_ID = re.compile(r"[0-9a-f]{32}")
 EPOCH = datetime.fromtimestamp(0, UTC)
 MICROSECOND = timedelta(microseconds=1)
+MOST_METADATA_BYTES = 16_000
 
-# Fields that hold a time in microseconds, and fields that hold JSON and are shown as they are.
+# Fields of the hash that hold a time in microseconds. Lua writes them.
 _TIMES = ("created_at", "started_at", "finished_at", "arrays_expire_at", "expires_at")
-_JSON = ("model", "keep", "deadline", "baseline", "recorded_at", "conditions", "metadata")
-_OUTCOME = ("error", "summary")
 # Room for a summary, a sketch and a model: so much, and so much more for each source.
 _FIXED_BYTES, _SOURCE_BYTES = 100_000, 8000
 
@@ -37,58 +39,140 @@ def checked_id(job_id: str) -> str:
     return job_id
 
 
-@dataclass(frozen=True)
-class Order:
-    """All that a caller asks for, read and checked. `model` is the one that `from_job` names."""
+def _addressable(name: str) -> str:
+    """A name must come through a URL's path, and a form, as it is."""
+    if re.search(r"[/\x00-\x1f\x7f]", name) or name != name.strip() or name in (".", "..", "null"):
+        raise ValueError(
+            "A baseline's name can have no slash, control character or space at an end, and "
+            "cannot be ., .. or null."
+        )
+    return name
 
-    record: Record
-    spec: Spec
-    keep: Keep
-    deadline: float | None
-    metadata: dict[str, Any]
+
+BaselineName = Annotated[str, Field(min_length=1, max_length=100), AfterValidator(_addressable)]
+
+
+class JobOptions(RunOptions):
+    """The request's fields that stay with the job. One that is added here is stored and shown."""
+
+    metadata: dict[str, Any] = Field(
+        default_factory=dict, description="A small object of yours, echoed on the job."
+    )
+    deadline: Seconds | None = Field(
+        None, description="Seconds that an attempt may run, queueing not counted."
+    )
+    baseline: BaselineName | None = Field(
+        None, description="Compare the modes with this baseline, and add them to its history."
+    )
+    webhook_url: Annotated[str, Field(max_length=2000)] | None = Field(
+        None, description="Where to post the job when it ends."
+    )
+
+    @field_validator("metadata")
+    @classmethod
+    def _small(cls, metadata: dict[str, Any]) -> dict[str, Any]:
+        if len(json.dumps(metadata, allow_nan=False)) > MOST_METADATA_BYTES:
+            raise ValueError(f"Keep it under {MOST_METADATA_BYTES:,} bytes of JSON.")
+        return metadata
+
+
+class JobError(BaseModel):
+    code: str
+    detail: str
+    retryable: bool = Field(description="Whether the same request may succeed another time.")
+
+
+def _with_offset(time: datetime) -> str:
+    return time.isoformat()
+
+
+class _State(BaseModel):
+    id: str
+    status: Status
+    progress: float = Field(description="0 to 1.")
+    attempts: int
+    created_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+    arrays_expire_at: datetime | None = Field(description="When means and variances go.")
+    expires_at: datetime | None = Field(description="When the job goes, with all that is left.")
+
+
+class JobView(JobOptions, _State):
+    """A job: its state, its options as they were sent, and its outcome."""
+
+    title: str = Field(description="The names of the files.")
+    recorded_at: Annotated[datetime, PlainSerializer(_with_offset)] | None = Field(
+        description="As sent, or else the file's own, or else with a baseline `created_at`."
+    )
+    conditions: dict[str, float]
+    error: JobError | None
+    summary: Summary | None = Field(description="The result without its per-sample arrays.")
+
+
+@dataclass(frozen=True)
+class Submission:
+    """All that a caller asks for, read and checked. Only set-ups are several records."""
+
+    records: tuple[Record, ...]
+    options: JobOptions
     title: str = ""  # for the report: the names of the files
-    model: FittedModel | None = None
-    baseline: str | None = None
+    model: FittedModel | None = None  # the one that `from_job` names
+
+    @property
+    def record(self) -> Record:
+        return self.records[0]
+
+    @property
+    def spec(self) -> Spec:
+        return self.options.model
+
+    @property
+    def keep(self) -> Keep:
+        return self.options.keep
+
+    @property
+    def baseline(self) -> str | None:
+        return self.options.baseline
 
     def fields(self) -> dict[str, str]:
         """What stays with the job when its input has gone, each as JSON."""
-        recorded_at = self.record.recorded_at
-        values = {
-            "model": self.spec.model_dump(mode="json", exclude_unset=True),
+        first = self.records[0]
+        values = self.options.model_dump(mode="json", exclude_unset=True) | {
             "title": self.title,
-            "keep": self.keep,
-            "deadline": self.deadline,
-            "metadata": self.metadata,
-            "baseline": self.baseline,
-            "recorded_at": recorded_at and recorded_at.isoformat(),
-            "conditions": {name: float(value) for name, value in self.record.conditions.items()},
+            "recorded_at": first.recorded_at and first.recorded_at.isoformat(),
+            "conditions": {name: float(value) for name, value in first.conditions.items()},
         }
         return {name: json.dumps(value, allow_nan=False) for name, value in values.items()}
 
     def digest(self) -> str:
-        # A default that is spelt out is the same request, also after a later version adds fields.
-        spec = self.spec.model_dump(mode="json", exclude_defaults=True)
-        metadata = json.dumps(self.metadata, sort_keys=True)
-        request: dict[str, object] = {"model": spec, "keep": self.keep, "deadline": self.deadline}
-        request |= {"baseline": self.baseline} if self.baseline else {}
-        return packing.digest(self.record, {**request, "metadata": metadata})
+        """The same for the same request, also after a later version adds fields."""
+        # Stored digests have these three whether or not they were sent.
+        request: dict[str, object] = {"model": {}, "keep": "all", "deadline": None}
+        request |= self.options.model_dump(mode="json", exclude_defaults=True)
+        request["metadata"] = json.dumps(self.options.metadata, sort_keys=True)
+        return "".join(packing.digest(record, request) for record in self.records)
 
     def result_bytes(self) -> int:
         """The most that the result can take."""
         spec = self.model.spec if self.model else self.spec
         method, (channels, samples) = METHODS[spec.method], self.record.signals.shape
-        sources = most_sources(samples, self.keep == "all")
+        with_arrays = self.options.with_arrays
+        sources = most_sources(samples, with_arrays)
         if spec.sources != "auto":
             sources = spec.sources
         elif not method.more_sources_than_channels:
             sources = min(sources, channels)
-        arrays = 4 * samples * (1 + method.has_variances) if self.keep == "all" else 0
+        arrays = 4 * samples * (1 + method.has_variances) if with_arrays else 0
         return _FIXED_BYTES + sources * (_SOURCE_BYTES + 100 * channels + arrays)
+
+
+Order = Submission
 
 
 @dataclass(frozen=True)
 class Job:
-    """The fields of a job's hash, parsed only when asked for: most reads just pass them on."""
+    """The fields of a job's hash, each parsed when it is asked for."""
 
     fields: dict[bytes, bytes]
 
@@ -122,13 +206,17 @@ class Job:
     def attempts(self) -> int:
         return int(self.fields[b"attempts"])
 
+    @functools.cached_property
+    def options(self) -> JobOptions:
+        return JobOptions.model_validate(self._parsed(JobOptions.model_fields))
+
     @property
     def spec(self) -> Spec:
-        return Spec.model_validate_json(self.fields[b"model"])
+        return self.options.model
 
     @property
     def keep(self) -> Keep:
-        return orjson.loads(self.fields[b"keep"])
+        return self.options.keep
 
     @property
     def title(self) -> str:
@@ -160,13 +248,18 @@ class Job:
         stored = self.fields.get(name.encode())
         return None if stored is None else EPOCH + int(stored) * MICROSECOND
 
-    def to_json(self) -> bytes:
-        shown: dict[str, object] = {"id": self.id, "status": self.status}
-        shown |= {"progress": float(self.fields[b"progress"]), "attempts": self.attempts}
-        for name in _TIMES:
-            shown[name] = self.time(name)
-        for name in (*_JSON, *_OUTCOME):
-            shown[name] = orjson.Fragment(self.fields.get(name.encode(), b"null"))
+    def view(self) -> JobView:
+        shown = dict(JobOptions()) | {"error": None, "summary": None}
+        shown |= self._parsed(JobView.model_fields.keys() - {"id", "status", *_TIMES})
+        shown |= {"id": self.id, "status": self.status} | {name: self.time(name) for name in _TIMES}
         if self.baseline is not None:
-            shown["recorded_at"] = self.recorded_at.isoformat()
-        return orjson.dumps(shown, option=orjson.OPT_UTC_Z)
+            shown["recorded_at"] = self.recorded_at
+        return JobView.model_validate(shown)
+
+    def to_json(self) -> bytes:
+        """Unset fields are left out, so that `model` comes back as it was sent."""
+        return self.view().model_dump_json(exclude_unset=True).encode()
+
+    def _parsed(self, names: Iterable[str]) -> dict[str, Any]:
+        stored = {name: self.fields.get(name.encode()) for name in names}
+        return {name: json.loads(text) for name, text in stored.items() if text is not None}

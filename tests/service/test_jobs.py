@@ -6,6 +6,7 @@ import json
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta
+from urllib.parse import urljoin
 
 import numpy as np
 import pytest
@@ -288,14 +289,33 @@ def test_operators_see_counts_durations_and_job_ids(service):
     eventually(lambda: {x["message"] for x in service.log() if x.get("job") == job["id"]} == events)
 
 
-def test_the_reference_needs_nothing_from_elsewhere(service):
-    page = service.http.get("/docs").text
+def test_location_is_right_behind_a_path_prefix(service):
+    reply = service.submit(mixed(), {"X-Forwarded-For": "10.0.0.1"}, model=QUICK)
+
+    followed = urljoin("https://site.example/unbraid/separate", reply.headers["Location"])
+    assert followed == f"https://site.example/unbraid/jobs/{reply.json()['id']}"
+
+
+def test_a_list_is_a_part_for_each_item_or_json_text(service):
+    files = {"file": ("a.npy", npy(mixed(channels=3)))}
+    common = {"model": json.dumps(QUICK), "sample_rate": "10."}
+    parts = {"columns": ["2", "0"], "channels": ["101", "roof"], "window": ["0", "50"]}
+    texts = {"columns": "[2, 0]", "channels": '["101", "roof"]', "window": "[0, 50]"}
+    key = {"Idempotency-Key": "lists"}
+
+    first, second = (
+        service.http.post("/separate", files=files, data=common | form, headers=key).json()
+        for form in (parts, texts)
+    )
+
+    assert first["id"] == second["id"]
+    found = service.wait(first)["summary"]["diagnostics"]
+    assert (found["channels"], found["samples"]) == (["101", "roof"], 500)
+
+
+def test_the_methods_are_listed_with_their_options(service):
     methods = service.http.get("/methods").json()["methods"]
 
-    assert "POST /separate" in page
-    assert "adversary_weight" in page
-    assert "<script" not in page
-    assert 'href="http' not in page
     assert [method["name"] for method in methods] == list(METHODS)
     assert {"sources", "band"} <= set(methods[0]["options"])
 

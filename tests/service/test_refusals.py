@@ -72,7 +72,7 @@ def test_what_is_not_json_is_a_400(capped, content):
 def test_a_bad_form_is_told_its_fault(capped):
     http, form = capped.http, {"Content-Type": "multipart/form-data; boundary=x"}
     part = b'--x\r\nContent-Disposition: form-data; name="file"; filename="a.csv"\r\n\r\n1,2'
-    twice = {"files": {"file": npy(mixed())}, "data": {"columns": ["0", "1"]}}
+    twice = {"files": {"file": npy(mixed())}, "data": {"keep": ["all", "all"]}}
 
     refused(http.post("/separate", content=part, headers=form), 400, "malformed_request", "cut off")
     refused(http.post("/separate", content=b"?", headers=form), 400, "malformed_request")

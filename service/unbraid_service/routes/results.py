@@ -8,10 +8,11 @@ from fastapi.responses import HTMLResponse
 
 from unbraid_service import context, downloads, exports, openapi, schemas
 from unbraid_service.context import Context
+from unbraid_service.routes.jobs import JobId
 from unbraid_store.errors import NoResult
 from unbraid_store.job import Job
 
-router = APIRouter(tags=["Results"])
+router = APIRouter(tags=["Results"], responses=openapi.problems(404, 409, 422))
 
 Format = Literal["json", "npz", "csv", "modes-csv"]
 # Each format's media type, and how its file's name ends.
@@ -30,15 +31,14 @@ SMALL_RESULT = 200_000
     response_model=schemas.Result,
     responses={
         200: {"content": {"application/octet-stream": {}, "text/csv": {}}},
-        **openapi.problems(404, 409, 410, 413, 422),
+        **openapi.problems(410, 413),
     },
-    openapi_extra={"parameters": [openapi.JOB_ID]},
 )
 async def read_result(
-    request: Request, kind: Annotated[Format, Query(alias="format")] = "json"
+    request: Request, job_id: JobId, kind: Annotated[Format, Query(alias="format")] = "json"
 ) -> Response:
     """The result with its means and variances, or with `modes-csv` the table of modes."""
-    app, job = await _succeeded(request)
+    app, job = await _succeeded(request, job_id)
     media_type, ending = FORMATS[kind]
     headers = {}
     if kind != "json":
@@ -52,21 +52,16 @@ async def read_result(
     )
 
 
-@router.get(
-    "/jobs/{id}/report",
-    response_class=HTMLResponse,
-    responses=openapi.problems(404, 409),
-    openapi_extra={"parameters": [openapi.JOB_ID]},
-)
-async def read_report(request: Request) -> Response:
+@router.get("/jobs/{id}/report", response_class=HTMLResponse)
+async def read_report(request: Request, job_id: JobId) -> Response:
     """One self-contained page. It lasts as long as the job, also after the arrays have gone."""
-    app, job = await _succeeded(request)
+    app, job = await _succeeded(request, job_id)
     return downloads.page(await app.pool.run(exports.report, app.settings.url, job))
 
 
-async def _succeeded(request: Request) -> tuple[Context, Job]:
+async def _succeeded(request: Request, job_id: str) -> tuple[Context, Job]:
     app, owner = context.of(request)
-    job = await app.jobs.get(owner, request.path_params["id"])
+    job = await app.jobs.get(owner, job_id)
     if job.status != "succeeded":
         fix = "Submit it again" if job.ended else "Wait for it with Prefer: wait=60"
         raise NoResult(f"The job's status is {job.status}, so it has no result. {fix}.")

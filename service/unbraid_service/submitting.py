@@ -1,0 +1,68 @@
+"""Check a submission against what it names, and store it as a job."""
+
+import asyncio
+import dataclasses
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from unbraid_core.errors import InvalidSpec
+from unbraid_core.monitoring import validation as monitoring_validation
+from unbraid_core.monitoring.baseline import InvalidBaseline
+from unbraid_core.pipeline.validation import check
+from unbraid_core.types.result import FittedModel
+from unbraid_service.context import Context
+from unbraid_store import results
+from unbraid_store.errors import BaselineNotFound, JobNotFound
+from unbraid_store.job import Job, Submission
+from unbraid_store.jobs import INLINE_BYTES, Once
+
+Answer = TypeVar("Answer")
+
+
+async def submit(app: Context, owner: str, submission: Submission, key: str | None) -> Job:
+    """The new job, or the one that this idempotency key was first used for."""
+    records, options = submission.records, submission.options
+    large = sum(record.signals.nbytes for record in records) > INLINE_BYTES
+
+    async def aside_if_large(function: Callable[..., Answer], *args: Any) -> Answer:
+        return await asyncio.to_thread(function, *args) if large else function(*args)
+
+    once = None if key is None else Once(key, await aside_if_large(submission.digest))
+    # A repeat must find its job even if the model's own job, or the baseline, has gone since.
+    depends = options.model.from_job is not None or options.baseline is not None
+    if depends and once and (first := await app.jobs.first_with(owner, once)):
+        return first
+    if options.baseline is not None:
+        await _check_baseline(app, owner, submission, options.baseline)
+    if options.model.from_job is not None:
+        model = await _model_of(app, owner, options.model.from_job)
+        submission = dataclasses.replace(submission, model=model)
+    await aside_if_large(check, records[0], options.model, options.keep, submission.model)
+    return await app.jobs.submit(owner, submission, once)
+
+
+async def _check_baseline(app: Context, owner: str, submission: Submission, name: str) -> None:
+    try:
+        outline = await asyncio.to_thread(app.baselines(owner).outline, name)
+    except BaselineNotFound as error:
+        raise InvalidBaseline(f"baseline: {error}") from None
+    for record in submission.records:
+        monitoring_validation.check(record, submission.options.model, outline)
+
+
+async def _model_of(app: Context, owner: str, job_id: str) -> FittedModel:
+    try:
+        source = await app.jobs.get(owner, job_id)
+        if source.status != "succeeded":
+            raise InvalidSpec(
+                f"model.from_job: that job's status is {source.status}, so it has no model. "
+                "Name a job that has succeeded."
+            )
+        if source.options.setups or source.options.every is not None:
+            raise InvalidSpec(
+                "model.from_job: a job with setups or every has many fits and no one model. "
+                "Name a job that fitted one record."
+            )
+        return await asyncio.to_thread(results.model, app.settings.url, source)
+    except JobNotFound as error:
+        raise InvalidSpec(f"model.from_job: {error}") from None
