@@ -6,7 +6,8 @@ import torch
 from benchmarks.paper_tables import errors
 from tests.family.planted import smooth
 from unbraid_core import Spec, make_record, separate
-from unbraid_core.solvers.whittle.model import Model
+from unbraid_core.solvers.whittle.model import SpectralModel
+from unbraid_core.solvers.whittle.noise import WhiteNoise
 
 WIDE = np.array([[1.0, 0.7, 0.2], [0.1, 0.7, -1.0]])
 
@@ -41,4 +42,9 @@ def model_of(kernels, length_scales, mixing, noise=0.01, frequency=0.9):
     priors = [[np.log(length), frequency, 1.0, -0.7] for length in length_scales]
     mixing = torch.tensor(np.asarray(mixing))[None]
     levels = torch.full((1, mixing.shape[1]), np.log(noise), dtype=torch.float64)
-    return Model(np.array([kernels]), torch.tensor([priors], dtype=torch.float64), mixing, levels)
+    return SpectralModel(
+        np.array([kernels], object),
+        torch.tensor([priors], dtype=torch.float64),
+        mixing,
+        WhiteNoise(levels),
+    )

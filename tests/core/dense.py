@@ -2,22 +2,20 @@
 
 import torch
 
-from unbraid_core.priors import autocovariance as priors
-
-KERNELS = (priors.squared_exponential, priors.matern)
-
 
 def covariances(model, samples):
     """Of the flattened channels, and between the flattened sources and them."""
     times = torch.arange(samples, dtype=torch.float64)
-    lengths = model.priors[0, :, 0].exp()
+    lengths = model.kernel_parameters[0, :, 0].exp()
     kernels = [
-        KERNELS[kernel](times[:, None] - times, length)
+        kernel.autocovariance(times[:, None] - times, length)
         for kernel, length in zip(model.kernels[0], lengths, strict=True)
     ]
     decoder = torch.kron(model.mixing[0].contiguous(), torch.eye(samples).double())
     cross = torch.block_diag(*kernels) @ decoder.T
-    return decoder @ cross + model.noise[0].exp().repeat_interleave(samples).diag(), cross
+    return decoder @ cross + model.noise.log_variances[0].exp().repeat_interleave(
+        samples
+    ).diag(), cross
 
 
 def dense_posterior(model, signals):

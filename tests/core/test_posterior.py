@@ -6,12 +6,13 @@ import torch
 
 from tests.core.common import WIDE, model_of, three_from_two
 from tests.core.dense import dense_posterior
-from unbraid_core.priors.spectra import Leakage
-from unbraid_core.solvers.whittle.posterior import Prior, posterior
+from unbraid_core.priors import MATERN, SQUARED_EXPONENTIAL
+from unbraid_core.solvers.whittle.posterior import Smoother, posterior
 from unbraid_core.spectra import framing as frames
 from unbraid_core.spectra import missing as gaps
+from unbraid_core.spectra.leakage import Leakage
 
-MODEL = model_of([0, 1, 0], [2, 6, 15], WIDE)
+MODEL = model_of([SQUARED_EXPONENTIAL, MATERN, SQUARED_EXPONENTIAL], [2, 6, 15], WIDE)
 
 
 def holed(samples, holes):
@@ -25,7 +26,7 @@ def holed(samples, holes):
 
 def both(signals):
     torch.manual_seed(0)
-    prior = Prior(MODEL, torch.eye(3).double(), np.ones(3), Leakage(0.0, 1.0))
+    prior = Smoother(MODEL, torch.eye(3).double(), np.ones(3), Leakage(0.0, 1.0))
     missing = signals.isnan().any(0) if signals.isnan().any() else None
     means, variances, converged = posterior(signals, prior, missing, lambda: None)
     assert converged

@@ -14,7 +14,7 @@ from scipy.fft import next_fast_len
 from torch import Tensor
 
 from unbraid_core.devices import blocks
-from unbraid_core.priors.spectra import Leakage
+from unbraid_core.spectra.leakage import Leakage
 
 CELLS_PER_OCTAVE = 256
 # A band's width: as a share of its frequency, and of its distance from a peak.
@@ -83,7 +83,7 @@ class Periodogram:
         self._flat = flank / size, (samples - flank) / size
         ramp = torch.linspace(0, math.pi / 2, flank + 2, device=signals.device)[1:-1].sin().square()
         energy, fourth = (samples - 2 * flank + 2 * float(ramp.pow(p).sum()) for p in (2, 4))
-        self.worth = present * energy**2 / fourth / size / dispersion
+        self.effective_share = present * energy**2 / fourth / size / dispersion
         self.dispersion, self.resolution = dispersion, self.step * dispersion
         self.leakage = Leakage(1 / energy, 1.2 * math.pi / flank)
         low, high = band or (0, math.pi)
@@ -147,7 +147,7 @@ class Periodogram:
         floor = PRECISION * level + 1e-3 * PRECISION
         return Bands(
             spectra + floor.diag_embed(),
-            counts * self.worth,
+            counts * self.effective_share,
             torch.stack([centres - spread, centres + spread]),
             counts * self.step,
             floor,

@@ -61,9 +61,9 @@ def _apply(task: Task, record: Repaired, solution: Solution) -> Separation:
     if task.with_arrays and solution.sources:
         tick = creeping(stage(task.progress, 0.8, 1), 100)
         means, variances, converged = posterior(
-            record.signals, solution.prior, record.missing, tick
+            record.signals, solution.smoother, record.missing, tick
         )
-        variances += solution.doubts[:, None].to(variances)
+        variances += solution.parameter_variances[:, None].to(variances)
     mixing, noise_variances = record.restored(solution.mixing, solution.noise_variances)
     return Separation(
         solution.sources,

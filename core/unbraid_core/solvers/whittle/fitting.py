@@ -12,8 +12,8 @@ from unbraid_core.progress import Tick
 from unbraid_core.solvers.whittle.estimate import enhancement, rotation
 from unbraid_core.solvers.whittle.estimate.exact import polish
 from unbraid_core.solvers.whittle.estimate.likelihood import evaluate
-from unbraid_core.solvers.whittle.estimate.optimiser import Fit, score
-from unbraid_core.solvers.whittle.posterior import prior_of, redrawn
+from unbraid_core.solvers.whittle.estimate.optimiser import Fit, optimise
+from unbraid_core.solvers.whittle.posterior import redrawn, smoother_of
 from unbraid_core.solvers.whittle.select.bursts import find_bursts
 from unbraid_core.solvers.whittle.select.choose import Search
 from unbraid_core.solvers.whittle.select.grouping import Group
@@ -42,12 +42,12 @@ BURSTS_LEFT_OUT = Notice(
 
 @dataclass(frozen=True)
 class Fitted:
-    """`pinned` are the changes of the mixing that the adversary has ruled out."""
+    """`constraints` are the changes of the mixing that the adversary has ruled out."""
 
     periodogram: Periodogram
     fit: Fit
     groups: list[Group]
-    pinned: list[Tensor]
+    constraints: list[Tensor]
     loss: Loss
     warnings: list[Notice]
 
@@ -87,34 +87,38 @@ def fit_record(task: Task, record: Repaired, tick: Tick) -> Fitted:
     for _ in range(_redraws(record) if fit.model.count else 0):
         # Bridges are too smooth, and break each mode's ringing. Draws from the model do neither.
         assert record.missing is not None
-        prior = prior_of(fit.best, fit.model.mixing[0, :0], fit.bands, band)
+        prior = smoother_of(fit.best, fit.model.mixing[0, :0], fit.bands, band)
         whole = redrawn(record.signals, record.missing, prior, tick)
         periodogram = _periodogram(whole, band, reading.gains, search.periodogram.dispersion, 1.0)
-        periodogram.worth = search.periodogram.worth
+        periodogram.effective_share = search.periodogram.effective_share
         search = replace(search, periodogram=periodogram)
         bands, tolerance = resolving(periodogram, fit.model), 0.1 * fit.model.count
-        fit = score(fit.best, bands, 30, tolerance, tick=tick, caution=1e-3)
+        fit = optimise(fit.best, bands, 30, tolerance, tick=tick, damping=1e-3)
     penalty = None
     if (weights := enhancement.weights(spec)) and fit.model.count:
         bands = resolving(search.periodogram, fit.model)  # the search's own cannot enter autograd
         penalty = enhancement.penalty_on(bands, weights)
-        fit = score(fit.best, bands, 50, tick=tick, penalty=penalty)
+        fit = optimise(fit.best, bands, 50, tick=tick, penalty=penalty)
     elif band is None and not bursts:
         fit = replace(fit, model=polish(fit, record.signals, tick))
-    fit = replace(fit, model=rewidened(fit.best, fit.bands) if fit.model.background else fit.best)
+    fit = replace(fit, model=rewidened(fit.best, fit.bands) if fit.model.noise.local else fit.best)
     weight = rotation.DEFAULT_WEIGHT if spec.adversary_weight is None else spec.adversary_weight
-    adversary, pinned = None, []
+    adversary, constraints = None, []
     if spec.method == "half-avae" and weight:
-        verdict = rotation.confront(fit.model, fit.bands, whole, weight, tick)
-        fit, adversary, pinned = replace(fit, model=verdict.model), verdict.loss, verdict.pinned
-    at = evaluate(fit.model, fit.bands)
+        rotated = rotation.rotate(fit.model, fit.bands, whole, weight, tick)
+        fit, adversary, constraints = (
+            replace(fit, model=rotated.model),
+            rotated.loss,
+            rotated.constraints,
+        )
+    evaluation = evaluate(fit.model, fit.bands)
     constant = math.log(math.tau) * fit.model.channels * float(fit.bands.weights.sum())
     loss = Loss(
-        elbo=-(float(at.loss) + constant) / search.periodogram.worth,
+        elbo=-(float(evaluation.loss) + constant) / search.periodogram.effective_share,
         adversary=adversary,
         enhancement=float(penalty(fit.model)) if penalty else None,
     )
-    return Fitted(search.periodogram, fit, search.sources(fit), pinned, loss, notices)
+    return Fitted(search.periodogram, fit, search.sources(fit), constraints, loss, notices)
 
 
 def _redraws(record: Repaired) -> int:

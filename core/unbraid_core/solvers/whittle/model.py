@@ -1,5 +1,6 @@
 """The parameters that are fitted: S(f) = Σ pᵢ(f) aᵢaᵢᴴ + N(f)."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -7,34 +8,32 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from unbraid_core.priors import spectra as kernels
-from unbraid_core.priors.spectra import Kernel
-from unbraid_core.solvers.whittle.noise import Background
-from unbraid_core.spectra.periodogram import Bands, Periodogram
+from unbraid_core.modal.shapes import mac
+from unbraid_core.priors.kernel import FREQUENCY, LOG_LENGTH, MOST_PARAMETERS, Grid, Kernel
+from unbraid_core.solvers.whittle.noise import Noise, WhiteNoise
+from unbraid_core.spectra.leakage import Leakage, half_width
+from unbraid_core.spectra.periodogram import Periodogram
 
 
 @dataclass(frozen=True)
-class Model:
+class SpectralModel:
     """A batch of candidates with the same number of components.
 
-    `kernels` is (batch, components), `priors` (batch, components, 4), `mixing` (batch, channels,
-    components) and `noise` (batch, channels), as log variances. With a `background`, the batch
-    is one candidate and the white noise is not used.
+    `kernels` is (batch, components) of `Kernel`, `kernel_parameters` is (batch, components,
+    MOST_PARAMETERS), and `mixing` is (batch, channels, components).
     """
 
     kernels: np.ndarray
-    priors: Tensor
+    kernel_parameters: Tensor
     mixing: Tensor
-    noise: Tensor
-    background: Background | None = None
+    noise: Noise
 
     @staticmethod
-    def of_noise(noise: Tensor, background: Background | None = None) -> "Model":
-        kind = noise.dtype if background is None else torch.complex128
-        mixing = noise.new_zeros(1, len(noise), 0, dtype=kind)
-        return Model(
-            np.zeros((1, 0), int), noise.new_zeros(1, 0, 4), mixing, noise[None], background
-        )
+    def of_noise(noise: Noise, like: Tensor) -> "SpectralModel":
+        """No component yet. `like` is a spectrum, (bands, channels, channels), real or complex."""
+        mixing = like.new_zeros(1, like.shape[1], 0)
+        parameters = like.real.new_zeros(1, 0, MOST_PARAMETERS)
+        return SpectralModel(np.empty((1, 0), object), parameters, mixing, noise)
 
     @property
     def batch(self) -> int:
@@ -48,68 +47,99 @@ class Model:
     def channels(self) -> int:
         return self.mixing.shape[1]
 
-    @cached_property
-    def oscillates(self) -> np.ndarray:
-        return self.kernels >= int(Kernel.OSCILLATOR)
+    @property
+    def log_lengths(self) -> Tensor:
+        return self.kernel_parameters[..., LOG_LENGTH]
 
     @property
+    def frequencies(self) -> Tensor:
+        return self.kernel_parameters[..., FREQUENCY]
+
+    @cached_property
+    def members(self) -> dict[Kernel, np.ndarray]:
+        """Which components, (batch, components), have each kernel."""
+        each = {id(kernel): kernel for kernel in self.kernels.flat}.values()
+        return {kernel: self.kernels == kernel for kernel in each}
+
+    def by_kernel(self, attribute: str) -> np.ndarray:
+        """An attribute of each component's kernel, (batch, components)."""
+        values = [getattr(kernel, attribute) for kernel in self.kernels.flat]
+        return np.array(values).reshape(self.kernels.shape)
+
+    @cached_property
+    def resonant(self) -> np.ndarray:
+        return self.by_kernel("resonant").astype(bool)
+
+    @cached_property
+    def phased(self) -> np.ndarray:
+        return self.by_kernel("phased").astype(bool)
+
+    @cached_property
+    def kernel_size(self) -> int:
+        """How many of each component's kernel parameters are fitted."""
+        return max((kernel.size(self.noise.local) for kernel in self.members), default=1)
+
+    @cached_property
     def parameters(self) -> np.ndarray:
         """How many free parameters each candidate has."""
-        phased = self.kernels == Kernel.PHASED_OSCILLATOR
-        each = self.channels + 1 + 2 * self.oscillates + (self.channels - 1) * phased
-        return each.sum(1) + (self.background.parameters if self.background else self.channels)
+        each = self.channels + (self.channels - 1) * self.phased
+        for kernel, members in self.members.items():
+            each = each + kernel.size(local=False) * members
+        return each.sum(1) + self.noise.parameters
 
-    def candidates(self, chosen: list[int] | np.ndarray) -> "Model":
+    def candidates(self, chosen: list[int] | np.ndarray) -> "SpectralModel":
         rows = torch.as_tensor(chosen, dtype=torch.long)
-        parts = self.priors[rows], self.mixing[rows], self.noise[rows]
-        return Model(self.kernels[chosen], *parts, self.background)
+        parts = self.kernel_parameters[rows], self.mixing[rows], self.noise.candidates(rows)
+        return SpectralModel(self.kernels[chosen], *parts)
 
-    def components(self, chosen: list[int] | np.ndarray) -> "Model":
+    def components(self, chosen: list[int] | np.ndarray) -> "SpectralModel":
         columns = torch.as_tensor(chosen, dtype=torch.long)
-        return replace(
-            self,
-            kernels=self.kernels[:, chosen],
-            priors=self.priors[:, columns],
-            mixing=self.mixing[:, :, columns],
-        )
+        parts = self.kernel_parameters[:, columns], self.mixing[:, :, columns]
+        return SpectralModel(self.kernels[:, chosen], *parts, self.noise)
 
-    def adding(self, kernel: Kernel, priors: Tensor, columns: Tensor) -> "Model":
-        """`priors` is (batch, new, 4) and `columns` (batch, channels, new)."""
+    def adding(self, kernel: Kernel, parameters: Tensor, columns: Tensor) -> "SpectralModel":
+        """`parameters` is (batch, new, MOST_PARAMETERS) and `columns` (batch, channels, new)."""
         return replace(
             self,
-            kernels=np.hstack([self.kernels, np.full(priors.shape[:2], kernel)]),
-            priors=torch.cat([self.priors, priors], 1),
+            kernels=np.hstack([self.kernels, np.full(parameters.shape[:2], kernel)]),
+            kernel_parameters=torch.cat([self.kernel_parameters, parameters], 1),
             mixing=torch.cat([self.mixing, columns], 2),
         )
 
-    def to(self, device: torch.device) -> "Model":
-        priors, mixing, noise = (part.to(device) for part in (self.priors, self.mixing, self.noise))
-        background = self.background and Background(
-            self.background.knots.to(device), self.background.covariances.to(device)
-        )
-        return Model(self.kernels, priors, mixing, noise, background)
+    def to(self, device: torch.device) -> "SpectralModel":
+        parts = self.kernel_parameters.to(device), self.mixing.to(device), self.noise.to(device)
+        return SpectralModel(self.kernels, *parts)
 
     def poles(self) -> tuple[np.ndarray, np.ndarray]:
         """Each component's frequency and decay rate, in the first candidate."""
-        priors = self.priors[0].cpu().numpy()
-        return priors[:, 1], np.exp(-priors[:, 0])
+        return self.frequencies[0].cpu().numpy(), np.exp(-self.log_lengths[0].cpu().numpy())
 
     def similarity(self) -> np.ndarray:
         """The modal assurance criterion of each pair of the first candidate's columns."""
-        columns = torch.nn.functional.normalize(self.mixing[0], dim=0, eps=1e-100)
-        return (columns.mH @ columns).abs().square().cpu().numpy()
+        shapes = self.mixing[0].T.numpy(force=True)
+        return mac(shapes, shapes)
 
     def edges(self, periodogram: Periodogram) -> np.ndarray:
         """Bands that resolve the first candidate's peaks."""
-        centres, rates = (values[self.oscillates[0]] for values in self.poles())
-        return periodogram.edges(centres, kernels.half_width(rates, periodogram.leakage.width))
+        centres, rates = (values[self.resonant[0]] for values in self.poles())
+        return periodogram.edges(centres, half_width(rates, periodogram.leakage.width))
 
-    def densities(self, bands: Bands, with_slopes: bool = False) -> Tensor:
-        """(batch, components, 1 or 5, bands): each component's spectrum, then its slopes."""
-        local = self.background is not None
-        return kernels.spectra(
-            self.kernels, self.priors, bands.nodes, bands.leakage, local, with_slopes
-        )
+    def densities(self, nodes: Tensor, leakage: Leakage, with_gradient: bool = False) -> Tensor:
+        """(batch, components, terms, bands): each component's spectrum, then its derivatives.
+
+        Each is averaged over a band's `nodes`, (nodes, bands). `leakage.width` may have a row for
+        each component.
+        """
+        rows = self.kernel_parameters.flatten(0, 1)
+        terms = 1 + self.kernel_size * with_gradient
+        out = rows.new_zeros(len(rows), terms, nodes.shape[-1])
+        for kernel, chosen in self._rows():
+            width = leakage.width
+            own = replace(leakage, width=width[chosen]) if isinstance(width, Tensor) else leakage
+            grid, parameters = Grid(nodes, own, self.noise.local), rows[chosen].T[..., None, None]
+            found = kernel.spectrum(grid, parameters, with_gradient)[:terms]
+            out[chosen, : len(found)] = torch.stack(found, 1).mean(2)
+        return out.unflatten(0, self.kernels.shape)
 
     def spectrum(self, densities: Tensor, frequencies: Tensor, floor: Tensor | float) -> Tensor:
         """(batch, bands, channels, channels), from `densities` (batch, components, bands)."""
@@ -121,19 +151,18 @@ class Model:
         else:
             total = densities.mT @ outer
         total = total.unflatten(2, (self.channels, self.channels))
-        if self.background is None:
-            floor = floor + self.noise.exp()[:, None]
-        else:
-            total += self.background.spectrum(self.background.hats(frequencies))
-        total.diagonal(dim1=2, dim2=3).add_(floor)
-        return total
+        return self.noise.add_to(total, frequencies, floor)
+
+    def _rows(self) -> Iterator[tuple[Kernel, slice | Tensor]]:
+        for kernel, members in self.members.items():
+            yield kernel, slice(None) if members.all() else torch.as_tensor(np.flatnonzero(members))
 
 
-def stack(models: list[Model]) -> Model:
+def stack(models: list[SpectralModel]) -> SpectralModel:
     """One batch from several, all with white noise."""
-    return Model(
+    return SpectralModel(
         np.vstack([model.kernels for model in models]),
-        torch.cat([model.priors for model in models]),
+        torch.cat([model.kernel_parameters for model in models]),
         torch.cat([model.mixing for model in models]),
-        torch.cat([model.noise for model in models]),
+        WhiteNoise(torch.cat([model.noise.log_variances for model in models])),
     )

@@ -11,12 +11,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from unbraid_core.priors.spectra import Leakage, half_width, spectra
 from unbraid_core.progress import Tick
 from unbraid_core.solvers.whittle.estimate.likelihood import evaluate
-from unbraid_core.solvers.whittle.model import Model
+from unbraid_core.solvers.whittle.model import SpectralModel
 from unbraid_core.spectra import missing as gaps
 from unbraid_core.spectra.framing import Frames, filtered
+from unbraid_core.spectra.leakage import Leakage, half_width
 from unbraid_core.spectra.linalg import invert
 from unbraid_core.spectra.periodogram import Bands
 from unbraid_core.spectra.welch import Welch
@@ -31,13 +31,13 @@ SOFT_EDGE = 0.03  # of a band's width
 
 
 @dataclass(frozen=True)
-class Prior:
+class Smoother:
     """A fitted model, the `weights` (sources, components) of its sources, and where it holds.
 
     `sharpness` is how many times wider each component's filter is than its own peak.
     """
 
-    model: Model
+    model: SpectralModel
     weights: Tensor
     sharpness: np.ndarray
     leakage: Leakage
@@ -45,10 +45,11 @@ class Prior:
 
     def frames(self, samples: int, longest_gap: int = 0) -> Frames:
         centres, rates = self.model.poles()
-        rings = self.model.oscillates[0]
+        rings = self.model.resonant[0]
         times = np.where(rings, 1 / half_width(rates, self._widening()), 1 / rates)
-        memory = np.where(self.model.kernels[0] == 0, 4.5, np.where(rings, 3, 6)) * times
-        reach = np.where(rings, 8 * times / self.sharpness + 12 / centres.clip(1e-9), 12 * times)
+        memory = self.model.by_kernel("memory")[0] * times
+        reach = self.model.by_kernel("filter_length")[0] * times
+        reach = np.where(rings, reach / self.sharpness + 12 / centres.clip(1e-9), reach)
         reach = np.append(reach, [64, min(memory.max(initial=0), longest_gap)])
         if self.band is not None:
             reach = np.append(reach, 6 / (SOFT_EDGE * (self.band[1] - self.band[0])))
@@ -61,11 +62,8 @@ class Prior:
         """The prior of a frame, the filter from channels to sources, and what it leaves unknown."""
         model = self.model.to(signals.device)
         nodes = math.tau * torch.fft.rfftfreq(size, dtype=torch.float64, device=signals.device)
-        leakage = replace(
-            self.leakage, width=nodes.new_tensor(self._widening())[model.oscillates[0], None, None]
-        )
-        local = model.background is not None
-        power = spectra(model.kernels, model.priors, nodes[None], leakage, local)[:, :, 0]
+        leakage = replace(self.leakage, width=nodes.new_tensor(self._widening())[:, None, None])
+        power = model.densities(nodes[None], leakage)[:, :, 0]
         outside: Tensor | float = 0.0
         if self.band is not None:
             low, high = self.band
@@ -94,23 +92,23 @@ class Prior:
         return np.maximum(1 / longest - self.model.poles()[1], float(self.leakage.width))
 
 
-def prior_of(
-    model: Model, weights: Tensor, bands: Bands, band: tuple[float, float] | None
-) -> Prior:
-    at = evaluate(model, bands)
-    known = (at.densities[0, :, 0] * at.along(model.mixing)[0][0]).amax(1)
+def smoother_of(
+    model: SpectralModel, weights: Tensor, bands: Bands, band: tuple[float, float] | None
+) -> Smoother:
+    evaluation = evaluate(model, bands)
+    known = (evaluation.densities[0, :, 0] * evaluation.along(model.mixing)[0][0]).amax(1)
     sharpness = (1 - known).clamp(1e-4, 1).rsqrt().cpu().numpy()
-    return Prior(model, weights, sharpness, bands.leakage, band)
+    return Smoother(model, weights, sharpness, bands.leakage, band)
 
 
-def cross_spectra(model: Model, weights: Tensor, power: Tensor) -> Tensor:
+def cross_spectra(model: SpectralModel, weights: Tensor, power: Tensor) -> Tensor:
     """Between sources and channels, (batch, frequencies, sources, channels)."""
     parts = weights.T[..., None] * model.mixing.mH[:, :, None]
     return (power.mT.to(parts) @ parts.flatten(2)).unflatten(2, parts.shape[2:])
 
 
 def posterior(
-    signals: Tensor, prior: Prior, missing: Tensor | None, tick: Tick
+    signals: Tensor, prior: Smoother, missing: Tensor | None, tick: Tick
 ) -> tuple[Tensor, Tensor, bool]:
     """Means, variances, and whether every solve converged. `missing` flags times with a NaN."""
     frames = prior.frames(signals.shape[1], longest_run(missing))
@@ -136,7 +134,7 @@ def posterior(
     return means, variances, converged
 
 
-def redrawn(signals: Tensor, missing: Tensor, prior: Prior, tick: Tick) -> Tensor:
+def redrawn(signals: Tensor, missing: Tensor, prior: Smoother, tick: Tick) -> Tensor:
     """The record with its gaps filled by one draw from the model."""
     frames = prior.frames(signals.shape[1], longest_run(missing))
     circulant = prior.on_frame(signals, frames.size)[0]

@@ -5,11 +5,10 @@ import math
 import torch
 from torch import Tensor
 
-from unbraid_core.priors.spectra import Kernel
 from unbraid_core.solvers import enhancement
 from unbraid_core.solvers.whittle.estimate.likelihood import evaluate
 from unbraid_core.solvers.whittle.estimate.optimiser import Penalty
-from unbraid_core.solvers.whittle.model import Model
+from unbraid_core.solvers.whittle.model import SpectralModel
 from unbraid_core.spectra.periodogram import Bands
 from unbraid_core.types.spec import Enhancement, Spec
 
@@ -27,13 +26,13 @@ def penalty_on(bands: Bands, betas: Enhancement) -> Penalty:
     Peaks are left out: their length scale is a damping, which a penalty would falsify.
     """
 
-    def penalty(model: Model) -> Tensor:
-        at = evaluate(model, bands)
-        power, columns = at.densities[:, :, 0], model.mixing
-        seen = torch.einsum("rai,rkab,rbi->rik", columns.conj(), at.inverse, columns).real
+    def penalty(model: SpectralModel) -> Tensor:
+        evaluation = evaluate(model, bands)
+        power, columns = evaluation.densities[:, :, 0], model.mixing
+        seen = torch.einsum("rai,rkab,rbi->rik", columns.conj(), evaluation.inverse, columns).real
         variances = (power * (1 - power * seen)) @ bands.widths / math.pi
-        broad = model.kernels[0] != Kernel.PHASED_OSCILLATOR
-        lengths = model.priors[:, broad, 0].exp()
+        broad = ~model.phased[0]
+        lengths = model.log_lengths[:, broad].exp()
         return enhancement.penalty(betas, lengths, variances[:, broad], bands.samples)
 
     return penalty

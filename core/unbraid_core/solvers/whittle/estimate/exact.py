@@ -14,14 +14,15 @@ import torch
 from scipy.fft import next_fast_len
 from torch import Tensor
 
-from unbraid_core.priors.spectra import Kernel, Leakage
+from unbraid_core.priors.kernel import LOG_LENGTH
 from unbraid_core.progress import Tick
 from unbraid_core.solvers.whittle.estimate.likelihood import Evaluation, evaluate
-from unbraid_core.solvers.whittle.estimate.optimiser import Fit, score
-from unbraid_core.solvers.whittle.model import Model
+from unbraid_core.solvers.whittle.estimate.optimiser import Fit, optimise
+from unbraid_core.solvers.whittle.model import SpectralModel
 from unbraid_core.solvers.whittle.select.broadband_search import CLOSE
-from unbraid_core.solvers.whittle.select.significance import standing
+from unbraid_core.solvers.whittle.select.significance import peak_statistics
 from unbraid_core.spectra.framing import filtered
+from unbraid_core.spectra.leakage import Leakage
 from unbraid_core.spectra.missing import MOST_DENSE, Circulant, lag_index
 from unbraid_core.spectra.periodogram import Bands
 
@@ -46,15 +47,15 @@ class Exact:
             floor, weights, nodes[None], widths, floor, Leakage(0.0, 1.0), signals.shape[1]
         )
 
-    def __call__(self, model: Model) -> tuple[Evaluation, Tensor]:
-        at, size = evaluate(model, self.bands, with_slopes=True), self.known.shape[1]
-        at.inverse[0, 0] = 0  # the offsets are free
-        prior = Circulant(at.inverse[0], at.inverse[0], size)
+    def __call__(self, model: SpectralModel) -> tuple[Evaluation, Tensor]:
+        evaluation, size = evaluate(model, self.bands, with_gradient=True), self.known.shape[1]
+        evaluation.inverse[0, 0] = 0  # the offsets are free
+        prior = Circulant(evaluation.inverse[0], evaluation.inverse[0], size)
         root, failed = torch.linalg.cholesky_ex(prior.lags.flatten()[self.index])
         if failed:
-            return replace(at, bands=replace(self.bands, spectra=at.inverse[0])), root.new_full(
-                (1,), torch.inf
-            )
+            return replace(
+                evaluation, bands=replace(self.bands, spectra=evaluation.inverse[0])
+            ), root.new_full((1,), torch.inf)
         covariance = torch.cholesky_inverse(root)
         ring = self.known.clone()
         ring[self.missing] = (
@@ -62,14 +63,14 @@ class Exact:
         )
         values = torch.fft.rfft(ring).T
         measured = (values[:, :, None] * values[:, None].conj()).real / size
-        doubt = torch.bincount(self.index.flatten(), covariance.flatten(), prior.lags.numel())
-        doubt = torch.fft.rfft(doubt.view_as(prior.lags)).real.permute(2, 0, 1) / size
-        loss = replace(at, bands=replace(self.bands, spectra=measured)).loss
-        at = replace(at, bands=replace(self.bands, spectra=measured + doubt))
-        return at, loss + root.diagonal().log().sum()
+        unseen = torch.bincount(self.index.flatten(), covariance.flatten(), prior.lags.numel())
+        unseen = torch.fft.rfft(unseen.view_as(prior.lags)).real.permute(2, 0, 1) / size
+        loss = replace(evaluation, bands=replace(self.bands, spectra=measured)).loss
+        evaluation = replace(evaluation, bands=replace(self.bands, spectra=measured + unseen))
+        return evaluation, loss + root.diagonal().log().sum()
 
 
-def polish(fit: Fit, signals: Tensor, tick: Tick) -> Model:
+def polish(fit: Fit, signals: Tensor, tick: Tick) -> SpectralModel:
     """The best of the leading candidates by the exact likelihood, where that can be afforded."""
     channels, samples = signals.shape
     if samples > LONGEST or fit.model.mixing.is_complex() or not fit.model.count:
@@ -77,44 +78,40 @@ def polish(fit: Fit, signals: Tensor, tick: Tick) -> Model:
     distinct = (np.diff(fit.costs, prepend=-np.inf) > 0.1) & (fit.costs < fit.cost + CLOSE)
     rivals = [fit.model.candidates([index]) for index in np.flatnonzero(distinct)[:MOST_RIVALS]]
     rivals += _with_a_slow_source(fit)
-    longest = max(float(rival.priors[..., 0].max().exp()) for rival in rivals)
+    longest = max(float(rival.log_lengths.max().exp()) for rival in rivals)
     size = next_fast_len(samples + int(min(4 * longest, samples)) + 4, real=True)
     if channels * (size - samples) + int(signals.isnan().sum()) > MOST_DENSE:
         return fit.best
     exact = Exact(signals.to(fit.bands.weights.device), size)
-    climb = partial(score, tick=tick, measure=exact, penalty=_unlikeliness, caution=1e-3)
+    climb = partial(optimise, tick=tick, measure=exact, penalty=_unlikeliness, damping=1e-3)
     fits = [climb(rival, exact.bands, 15, 0.05) for rival in rivals]
     return min(fits, key=lambda fit: fit.cost).model
 
 
-def _with_a_slow_source(fit: Fit) -> list[Model]:
+def _with_a_slow_source(fit: Fit) -> list[SpectralModel]:
     """The taper hides a source with only a few swings in the record, so try one in place of each
     source that has little support."""
     model = fit.best
-    evidence = standing(model, fit.bands).evidence
+    evidence = peak_statistics(model, fit.bands).evidence
     rivals = []
     for index in np.argsort(evidence)[:2]:
-        if (
-            evidence[index] < DOUBTFUL
-            and model.kernels[0, index] < Kernel.OSCILLATOR
-            and model.count > 1
-        ):
+        if evidence[index] < DOUBTFUL and not model.resonant[0, index] and model.count > 1:
             others = model.components(np.delete(np.arange(model.count), index))
-            length = min(float(others.priors[0, :, 0].max()) + 1, math.log(fit.bands.samples / 8))
-            priors = model.priors[:, [index]].clone()
-            priors[..., 0] = length
+            length = min(float(others.log_lengths[0].max()) + 1, math.log(fit.bands.samples / 8))
+            parameters = model.kernel_parameters[:, [index]].clone()
+            parameters[..., LOG_LENGTH] = length
             # Across the slowest of the others, which may have stood in for it.
-            slowest = others.mixing[0, :, others.priors[0, :, 0].argmax()]
+            slowest = others.mixing[0, :, others.log_lengths[0].argmax()]
             column = model.mixing[0, :, index]
             across = column - slowest * (column @ slowest) / (slowest @ slowest + 1e-30)
             across = torch.nn.functional.normalize(across, dim=0) * slowest.norm() / 2
             for along in (-1, 1):
                 start = (across + along * slowest / 2)[None, :, None]
-                rivals.append(others.adding(Kernel(model.kernels[0, index]), priors, start))
+                rivals.append(others.adding(model.kernels[0, index], parameters, start))
     return rivals
 
 
-def _unlikeliness(model: Model) -> Tensor:
+def _unlikeliness(model: SpectralModel) -> Tensor:
     """A weak prior: the mixing's entries are normal, and share a channel's unit variance.
 
     It is a density in each column's log length, so that it keeps a source from vanishing. It has

@@ -1,99 +1,96 @@
-"""The bound's gradient and Fisher matrix.
+"""The Whittle likelihood's gradient and Fisher information.
 
 Each derivative of S has rank two at most, so Fisher's entries are products of small matrices.
 The parameter vector is each component's block in turn (its column's real parts, their imaginary
 parts if any, its kernel's parameters), then the log variances of white noise.
 """
 
-from dataclasses import replace
-
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from unbraid_core.priors.kernel import MOST_PARAMETERS
 from unbraid_core.solvers.whittle.estimate.likelihood import Evaluation
-from unbraid_core.solvers.whittle.model import Model
+from unbraid_core.solvers.whittle.model import SpectralModel
 
 CLUSTER = 4
 BANDS_PER_CLUSTER = 96
 
 
-def prior_size(model: Model) -> int:
-    """How many of each kernel's four parameters are in the parameter vector."""
-    if model.background is not None:
-        return 4
-    return 3 if model.oscillates.any() else 1
-
-
-def column_size(model: Model) -> int:
+def column_size(model: SpectralModel) -> int:
     return model.channels * (2 if model.mixing.is_complex() else 1)
 
 
-def blocks_of(model: Model, vector: Tensor) -> Tensor:
+def blocks_of(model: SpectralModel, vector: Tensor) -> Tensor:
     """A view of the components' part of (batch, parameters), as (batch, components, block)."""
-    size = column_size(model) + prior_size(model)
+    size = column_size(model) + model.kernel_size
     return vector[:, : model.count * size].unflatten(1, (model.count, size))
 
 
-def unpack(model: Model, vector: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """A parameter vector's parts, shaped as the model's mixing, priors and noise."""
-    mixing, priors = blocks_of(model, vector).split([column_size(model), prior_size(model)], 2)
+def unpack(model: SpectralModel, vector: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """A parameter vector's parts, shaped as the model's mixing, kernel parameters and noise."""
+    mixing, kernel = blocks_of(model, vector).split([column_size(model), model.kernel_size], 2)
     if model.mixing.is_complex():
         mixing = torch.complex(*mixing.chunk(2, 2))
-    noise = vector[:, -model.channels :] if model.background is None else model.noise * 0
-    return mixing.mT, pad(priors, (0, 4 - prior_size(model))), noise
+    noise = vector[:, model.count * (column_size(model) + model.kernel_size) :]
+    return mixing.mT, pad(kernel, (0, MOST_PARAMETERS - model.kernel_size)), noise
 
 
-def shifted(model: Model, vector: Tensor) -> Model:
-    mixing, priors, noise = unpack(model, vector)
-    return replace(
-        model, mixing=model.mixing + mixing, priors=model.priors + priors, noise=model.noise + noise
-    )
+def shifted(model: SpectralModel, vector: Tensor) -> SpectralModel:
+    mixing, kernel, noise = unpack(model, vector)
+    parts = model.kernel_parameters + kernel, model.mixing + mixing, model.noise.shifted(noise)
+    return SpectralModel(model.kernels, *parts)
 
 
-def pack_mixing(model: Model, mixing: Tensor) -> Tensor:
+def pack_mixing(model: SpectralModel, mixing: Tensor) -> Tensor:
     """Changes of the mixing alone, (batch, channels, components), as parameter vectors."""
-    vector = pad(_split(mixing.mT, 2), (0, prior_size(model))).flatten(1)
-    return pad(vector, (0, model.channels if model.background is None else 0))
+    vector = pad(_split(mixing.mT, 2), (0, model.kernel_size)).flatten(1)
+    return pad(vector, (0, model.noise.log_variances.shape[1]))
 
 
-def gradient(at: Evaluation) -> Tensor:
-    """(batch, parameters), from an evaluation with slopes."""
-    model, residual = at.model, at.inverse - at.excess
-    densities = at.densities[:, :, : 1 + prior_size(model)] * at.bands.weights
-    pulls = _weighted(densities.flatten(1, 2), residual).unflatten(1, densities.shape[1:3])
+def gradient(evaluation: Evaluation) -> Tensor:
+    """(batch, parameters), from an evaluation with gradient."""
+    model, residual = evaluation.model, evaluation.inverse - evaluation.excess
+    densities = evaluation.densities[:, :, : 1 + model.kernel_size] * evaluation.bands.weights
+    products = _weighted(densities.flatten(1, 2), residual).unflatten(1, densities.shape[1:3])
     columns = model.mixing.mT[:, :, None]
-    pulls = (pulls * columns[..., None, :]).sum(4)  # (batch, components, 1 + priors, channels)
-    by_prior = (pulls[:, :, 1:] * columns.conj()).sum(3).real
-    found = torch.cat([_split(2 * pulls[:, :, 0], 2), by_prior], 2).flatten(1)
-    if model.background is not None:
+    products = (products * columns[..., None, :]).sum(
+        4
+    )  # (batch, components, 1 + kernel, channels)
+    by_kernel = (products[:, :, 1:] * columns.conj()).sum(3).real
+    found = torch.cat([_split(2 * products[:, :, 0], 2), by_kernel], 2).flatten(1)
+    if model.noise.local:
         return found
-    by_noise = at.bands.weights @ residual.diagonal(dim1=2, dim2=3).real * model.noise.exp()
+    by_noise = (
+        evaluation.bands.weights
+        @ residual.diagonal(dim1=2, dim2=3).real
+        * model.noise.log_variances.exp()
+    )
     return torch.cat([found, by_noise], 1)
 
 
-def fisher(at: Evaluation) -> Tensor:
-    """(batch, parameters, parameters), from an evaluation with slopes."""
-    model, roots = at.model, at.bands.weights.sqrt()
-    densities = at.densities[:, :, : 1 + prior_size(model)] * roots
-    inverse, columns = at.inverse, model.mixing
+def fisher(evaluation: Evaluation) -> Tensor:
+    """(batch, parameters, parameters), from an evaluation with gradient."""
+    model, roots = evaluation.model, evaluation.bands.weights.sqrt()
+    densities = evaluation.densities[:, :, : 1 + model.kernel_size] * roots
+    inverse, columns = evaluation.inverse, model.mixing
     if columns.is_complex():  # fitted above a floor, which keeps the matrix well conditioned
         densities = densities.float()
         inverse, columns = inverse.to(torch.complex64), columns.to(torch.complex64)
-    if model.background is not None:
+    if model.noise.local:
         return _by_clusters(model, inverse[0], columns[0], densities[0]).double()[None]
     among, seen = _among_components(inverse, columns, densities)
     # A channel's noise is a white source with a fixed column.
-    levels = model.noise.exp().to(densities)
+    levels = model.noise.log_variances.exp().to(densities)
     weighted = (inverse * roots.to(densities)[:, None, None] * levels[:, None, None]).permute(
         0, 3, 1, 2
     )
     seen = seen.permute(0, 2, 3, 1)  # (batch, channels, components, bands)
     by_column = 2 * (seen * densities[:, None, :, 0]) @ weighted
     sizes = _squared(seen) * (levels[..., None, None] * roots.to(densities))
-    by_prior = (densities[:, :, 1:] @ sizes.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
-    across = torch.cat([_split(by_column, 3), by_prior], 3).flatten(2)
+    by_kernel = (densities[:, :, 1:] @ sizes.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
+    across = torch.cat([_split(by_column, 3), by_kernel], 3).flatten(2)
     own = _squared(weighted).sum(2) * levels[:, None] / levels[..., None]
     return torch.cat([torch.cat([among, across.mT], 2), torch.cat([across, own], 2)], 1).double()
 
@@ -104,7 +101,7 @@ def _among_components(inverse: Tensor, columns: Tensor, densities: Tensor) -> tu
     `densities` carry the square roots of the bands' weights.
     """
     batch, bands, channels, _ = inverse.shape
-    count, power, slopes = columns.shape[2], densities[:, :, 0], densities[:, :, 1:]
+    count, power, derivatives = columns.shape[2], densities[:, :, 0], densities[:, :, 1:]
     seen = (inverse.flatten(1, 2) @ columns).unflatten(1, (bands, channels))
     rows = seen.permute(0, 3, 2, 1).contiguous()  # (batch, components, channels, bands)
     gram = columns.mH[:, None] @ rows  # [j, i] is aᵢᴴ S⁻¹ aⱼ
@@ -122,19 +119,21 @@ def _among_components(inverse: Tensor, columns: Tensor, densities: Tensor) -> tu
         top = torch.cat([among_columns.real, either.imag], 4)
         among_columns = torch.cat([top, torch.cat([-among_columns.imag, either.real], 4)], 2)
 
-    sloped = _scaled(rows[:, :, None], slopes[:, :, :, None]).flatten(2, 3)
-    across = 2 * (sloped @ reach.mH).unflatten(2, (-1, channels)).transpose(3, 4)
-    across = _split(across, 4)  # (batch, j, prior, i, column)
-    overlap = (_squared(gram)[:, :, :, None] * slopes[:, None]).flatten(2, 3)
-    among_priors = (slopes @ overlap.mT).unflatten(3, (count, -1))
+    derived = _scaled(rows[:, :, None], derivatives[:, :, :, None]).flatten(2, 3)
+    across = 2 * (derived @ reach.mH).unflatten(2, (-1, channels)).transpose(3, 4)
+    across = _split(across, 4)  # (batch, j, kernel, i, column)
+    overlap = (_squared(gram)[:, :, :, None] * derivatives[:, None]).flatten(2, 3)
+    among_kernels = (derivatives @ overlap.mT).unflatten(3, (count, -1))
     top = torch.cat([among_columns, across.permute(0, 3, 4, 1, 2)], 4)
-    whole = torch.cat([top, torch.cat([across, among_priors], 4)], 2)
+    whole = torch.cat([top, torch.cat([across, among_kernels], 4)], 2)
     return whole.flatten(3).flatten(1, 2), seen
 
 
-def _by_clusters(model: Model, inverse: Tensor, columns: Tensor, densities: Tensor) -> Tensor:
-    """Beside a background only neighbouring peaks bear on each other, and only nearby."""
-    size = column_size(model) + prior_size(model)
+def _by_clusters(
+    model: SpectralModel, inverse: Tensor, columns: Tensor, densities: Tensor
+) -> Tensor:
+    """Beside smooth noise only neighbouring peaks bear on each other, and only nearby."""
+    size = column_size(model) + model.kernel_size
     centres, rates = model.poles()
     clusters = _clusters(np.argsort(centres), centres, rates)
     members = np.full((len(clusters), max(map(len, clusters))), model.count)

@@ -7,11 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from unbraid_core.priors.spectra import Kernel
 from unbraid_core.solvers.whittle.estimate.fisher import pack_mixing, shifted, unpack
 from unbraid_core.solvers.whittle.estimate.likelihood import evaluate
 from unbraid_core.solvers.whittle.estimate.optimiser import information
-from unbraid_core.solvers.whittle.model import Model
+from unbraid_core.solvers.whittle.model import SpectralModel
 from unbraid_core.solvers.whittle.posterior import cross_spectra
 from unbraid_core.spectra.periodogram import Bands
 
@@ -27,21 +26,21 @@ SKEW, WIDENING = 0.1, 0.18
 class Laplace:
     """The parameters' posterior, as a normal with precision `root @ root.T`."""
 
-    model: Model
+    model: SpectralModel
     bands: Bands
     root: Tensor
 
     @staticmethod
-    def around(model: Model, bands: Bands, pinned: list[Tensor]) -> "Laplace":
-        """`pinned` are changes of the mixing that cost half a nat each, beside the likelihood."""
+    def around(model: SpectralModel, bands: Bands, constraints: list[Tensor]) -> "Laplace":
+        """`constraints` are changes of the mixing that each cost half a nat more."""
         fisher, mixing = information(model, bands), model.mixing[0]
-        pinned = list(pinned)
-        for index in np.flatnonzero(model.kernels[0] == Kernel.PHASED_OSCILLATOR):
+        constraints = list(constraints)
+        for index in np.flatnonzero(model.phased[0]):
             # A column's overall phase is a convention.
-            pinned.append(torch.zeros_like(mixing))
-            pinned[-1][:, index] = 1e-3j * mixing[:, index]
-        if pinned:
-            changes = pack_mixing(model, torch.stack(pinned))
+            constraints.append(torch.zeros_like(mixing))
+            constraints[-1][:, index] = 1e-3j * mixing[:, index]
+        if constraints:
+            changes = pack_mixing(model, torch.stack(constraints))
             changes = changes / changes.square().sum(1, keepdim=True).clamp(min=1e-30)
             fisher.addmm_(changes.T, changes)
         # Every parameter is of order one before the record is seen.
@@ -65,7 +64,7 @@ class Laplace:
         frequency = np.maximum(deviations[:, 1], np.sqrt(rates / samples))
         rate = np.maximum(deviations[:, 0] * rates, np.sqrt((rates + 1 / samples) / samples))
         frequency, rate = frequency * dispersions**0.5, rate * dispersions**0.5
-        if self.model.background is None:
+        if not self.model.noise.local:
             return frequency, rate
         return np.hypot(frequency, SKEW * rates), np.hypot(rate, WIDENING * rates)
 
@@ -82,11 +81,11 @@ class Laplace:
         changes = SMALL * torch.linalg.solve_triangular(self.root.T, noise, upper=True).T
         changes = torch.cat([torch.zeros_like(changes[:1]), changes])
         nearby = shifted(model.candidates([0] * len(changes)), changes)
-        nearby.priors[..., 1].clamp_(min=model.priors[..., 1] / 2)
-        at = evaluate(nearby, bands)
-        filters = cross_spectra(nearby, weights, at.densities[:, :, 0]) @ at.inverse
+        nearby.frequencies.clamp_(min=model.frequencies / 2)
+        evaluation = evaluate(nearby, bands)
+        filters = cross_spectra(nearby, weights, evaluation.densities[:, :, 0]) @ evaluation.inverse
         shifts = (filters[1:] - filters[0]) / SMALL
-        measured = at.spectra * (bands.widths / math.pi)[:, None, None]
+        measured = evaluation.spectra * (bands.widths / math.pi)[:, None, None]
         own = filters[0] @ measured
         total = (shifts @ measured * shifts.conj()).sum((1, 3)).real
         along = (own * shifts.conj()).sum((1, 3)).real.square()

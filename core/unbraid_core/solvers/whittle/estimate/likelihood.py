@@ -1,7 +1,7 @@
-"""The collapsed bound.
+"""The Whittle likelihood.
 
-With the best posterior put in, the ELBO is the marginal likelihood, which over bands is
--Σ w (ln det S + tr S⁻¹P) for the model S and the measured spectrum P.
+With the best posterior put in, the ELBO is the marginal likelihood. Over bands of weight w, that
+is -Σ w (ln det S + tr S⁻¹P), for the model's spectrum S and the periodogram P.
 """
 
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from unbraid_core.solvers.whittle.model import Model
+from unbraid_core.solvers.whittle.model import SpectralModel
 from unbraid_core.spectra.linalg import invert
 from unbraid_core.spectra.periodogram import Bands
 
@@ -19,7 +19,7 @@ from unbraid_core.spectra.periodogram import Bands
 class Evaluation:
     """A model on some bands. `inverse` is S⁻¹, (batch, bands, channels, channels)."""
 
-    model: Model
+    model: SpectralModel
     bands: Bands
     densities: Tensor
     inverse: Tensor
@@ -51,8 +51,8 @@ class Evaluation:
         return expected.real, seen.real
 
 
-def evaluate(model: Model, bands: Bands, with_slopes: bool = False) -> Evaluation:
-    densities = model.densities(bands, with_slopes)
+def evaluate(model: SpectralModel, bands: Bands, with_gradient: bool = False) -> Evaluation:
+    densities = model.densities(bands.nodes, bands.leakage, with_gradient)
     inverse, log_determinants = invert(
         model.spectrum(densities[:, :, 0], bands.centres, bands.floor)
     )

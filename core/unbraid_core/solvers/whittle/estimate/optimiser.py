@@ -1,4 +1,4 @@
-"""Damped Fisher scoring, every candidate in one batch."""
+"""Fisher scoring with Levenberg-Marquardt damping, every candidate in one batch."""
 
 import math
 from collections.abc import Callable
@@ -8,38 +8,35 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from unbraid_core.priors.spectra import SHORTEST, STRAY, USUAL, Kernel
+from unbraid_core.priors.kernel import FREQUENCY, LOG_LENGTH
 from unbraid_core.progress import Tick
 from unbraid_core.solvers.whittle.estimate.fisher import (
     blocks_of,
     fisher,
     gradient,
-    prior_size,
     shifted,
     unpack,
 )
 from unbraid_core.solvers.whittle.estimate.likelihood import Evaluation, evaluate
-from unbraid_core.solvers.whittle.model import Model
+from unbraid_core.solvers.whittle.model import SpectralModel
+from unbraid_core.solvers.whittle.noise import WhiteNoise
 from unbraid_core.spectra.periodogram import Bands
 
-QUIETEST = math.log(1e-9)
-WIDEST_MODE = 0.15  # the damping ratio beyond which a peak is left to the background
-
-Penalty = Callable[[Model], Tensor]
+Penalty = Callable[[SpectralModel], Tensor]
 """A differentiable term beside the likelihood, for each candidate."""
-Measure = Callable[[Model], tuple[Evaluation, Tensor]]
-"""A model's evaluation with slopes, and its loss."""
+Measure = Callable[[SpectralModel], tuple[Evaluation, Tensor]]
+"""A model's evaluation with its gradient, and its loss."""
 
 
 @dataclass(frozen=True)
 class Fit:
     """Candidates after scoring, the best first."""
 
-    model: Model
+    model: SpectralModel
     bands: Bands
     losses: np.ndarray
     converged: bool
-    caution: float  # the damping that the best had reached
+    damping: float  # where the best candidate's had got to
 
     @property
     def costs(self) -> np.ndarray:
@@ -51,12 +48,12 @@ class Fit:
         return float(self.costs[0])
 
     @property
-    def best(self) -> Model:
+    def best(self) -> SpectralModel:
         return self.model.candidates([0])
 
 
-def score(
-    model: Model,
+def optimise(
+    model: SpectralModel,
     bands: Bands,
     steps: int,
     tolerance: float = 0.05,
@@ -64,41 +61,41 @@ def score(
     tick: Tick = lambda: None,
     penalty: Penalty | None = None,
     measure: Measure | None = None,
-    caution: float = 0.1,
+    damping: float = 0.1,
 ) -> Fit:
     """Step until no candidate that could still be the best gains `tolerance` nats."""
 
-    def assess(candidate: Model) -> tuple[Evaluation, Tensor]:
+    def assess(candidate: SpectralModel) -> tuple[Evaluation, Tensor]:
         if measure is None:
-            at = evaluate(candidate, bands, with_slopes=True)
-            loss = at.loss
+            evaluation = evaluate(candidate, bands, with_gradient=True)
+            loss = evaluation.loss
         else:
-            at, loss = measure(candidate)
+            evaluation, loss = measure(candidate)
         if size > 1:
-            loss = loss + 0.5 * _strays(candidate)[0].square().sum((1, 2))
-        return at, loss if penalty is None else loss + penalty(candidate)
+            loss = loss + 0.5 * _shape_residuals(candidate)[0].square().sum((1, 2))
+        return evaluation, loss if penalty is None else loss + penalty(candidate)
 
-    size, limits = prior_size(model), _limits(model, bands)
-    model = replace(model, priors=model.priors.clamp(*limits))
-    at, loss = assess(model)
+    size, limits = model.kernel_size, _limits(model, bands)
+    model = replace(model, kernel_parameters=model.kernel_parameters.clamp(*limits))
+    evaluation, loss = assess(model)
     prices = loss.new_tensor(model.parameters * bands.parameter_cost)
-    damping, converged = torch.full_like(loss, caution), not steps
+    dampings, converged = torch.full_like(loss, damping), not steps
     # A complex model's Fisher matrix is float32, and singular in each column's overall phase.
-    slope, least = None, 1e-5 if model.mixing.is_complex() else 1e-9
+    linear, least = None, 1e-5 if model.mixing.is_complex() else 1e-9
     for step in range(steps):
         tick()
-        slope = slope or _slope(at, penalty, limits)
-        trial = _advance(at, *slope, damping, limits)
+        linear = linear or _linearise(evaluation, penalty, limits)
+        trial = _advance(evaluation, *linear, dampings, limits)
         tried, new_loss = assess(trial)
         gain = loss - new_loss
         better = gain > 0
         if better.all():
-            at, slope = tried, None
+            evaluation, linear = tried, None
         elif better.any():
-            at, slope = _choose(better, tried, at), None
+            evaluation, linear = _choose(better, tried, evaluation), None
         loss = torch.where(better, new_loss, loss)
-        settled = (gain.abs() < tolerance) & (damping < 1) | (damping > 300)
-        damping = torch.where(better, damping * 0.2, (damping * 10).clamp(min=1e-3)).clamp(
+        settled = (gain.abs() < tolerance) & (dampings < 1) | (dampings > 300)
+        dampings = torch.where(better, dampings * 0.2, (dampings * 10).clamp(min=1e-3)).clamp(
             min=least
         )
         behind = loss + prices - (loss + prices).min()
@@ -107,76 +104,77 @@ def score(
             break
     order = (loss + prices).argsort().cpu().numpy()
     return Fit(
-        at.model.candidates(order),
+        evaluation.model.candidates(order),
         bands,
         loss.cpu().numpy()[order],
         converged,
-        float(damping[order[0]]),
+        float(dampings[order[0]]),
     )
 
 
-def information(model: Model, bands: Bands) -> Tensor:
+def information(model: SpectralModel, bands: Bands) -> Tensor:
     """The first candidate's Fisher matrix, with what is fixed made certain."""
-    at = evaluate(model, bands, with_slopes=True)
-    _, curvature, free = _slope(at, None, _limits(model, bands, moving=False))
+    evaluation = evaluate(model, bands, with_gradient=True)
+    _, curvature, free = _linearise(evaluation, None, _limits(model, bands, moving=False))
     return (curvature + (1e12 * ~free).diag_embed())[0]
 
 
-def _limits(model: Model, bands: Bands, moving: bool = True) -> tuple[Tensor, Tensor]:
+def _limits(model: SpectralModel, bands: Bands, moving: bool = True) -> tuple[Tensor, Tensor]:
     """The range of each kernel parameter. A fixed one has a range of no width."""
-    priors = model.priors.cpu().numpy()
-    lowest, highest = bands.centres[[0, -1]].tolist()
-    low, high = priors.copy(), priors.copy()
-    low[..., 0], high[..., 0] = math.log(SHORTEST), math.log(bands.samples / 2)
-    peaks = model.oscillates
-    low[peaks, 1:3], high[peaks, 1:3] = (lowest, 0), (highest, 2.5)
-    high[peaks, 0] = math.log(50 * bands.samples)
+    values, reach = model.kernel_parameters.cpu().numpy(), bands.centres[[0, -1]].tolist()
+    low, high = values.copy(), values.copy()
+    for kernel, members in model.members.items():
+        low[members], high[members] = kernel.bounds(
+            values[members], bands.samples, reach[0], reach[1], model.noise.local
+        )
     if moving:
         # The bands resolve a peak only down to a fraction of the width that they were cut for.
-        nearest = np.searchsorted(bands.centres.cpu().numpy(), priors[peaks, 1])
+        peaks = model.resonant
+        nearest = np.searchsorted(bands.centres.cpu().numpy(), values[peaks, FREQUENCY])
         width = bands.widths.cpu().numpy()[np.minimum(nearest, len(bands.widths) - 1)]
         coarse = width > 1.5 * math.tau / bands.samples
-        high[peaks, 0] = np.where(coarse, np.log(2 / width), high[peaks, 0])
-    phased = model.kernels == Kernel.PHASED_OSCILLATOR
-    low[phased, 0] = -np.log(WIDEST_MODE * priors[phased, 1])
-    if model.background is not None:
-        damping = np.exp(-priors[..., 0]) / priors[..., 1]
-        low[..., 3], high[..., 3] = np.log(np.clip(4 * damping, 0.04, 0.4)), math.log(3)
-    return model.priors.new_tensor(low), model.priors.new_tensor(np.maximum(low, high))
+        high[peaks, LOG_LENGTH] = np.where(coarse, np.log(2 / width), high[peaks, LOG_LENGTH])
+    tensor = model.kernel_parameters.new_tensor
+    return tensor(low), tensor(np.maximum(low, high))
 
 
-def _strays(model: Model) -> tuple[Tensor, Tensor]:
-    """How far tilt and reach are from their usual values, and the unit that this is in."""
-    usual, scales = model.priors.new_tensor([USUAL, STRAY])[:, : prior_size(model) - 2]
-    return (model.priors[..., 2 : 2 + len(usual)] - usual) / scales, scales
+def _shape_residuals(model: SpectralModel) -> tuple[Tensor, Tensor]:
+    """The parameters after the frequency as standard scores under their prior, and its 1/sd."""
+    values = model.kernel_parameters[..., FREQUENCY + 1 : model.kernel_size]
+    means, inverse_sds = np.zeros((2, *values.shape))
+    for kernel, members in model.members.items():
+        for index, (mean, sd) in enumerate(kernel.shape_priors[: values.shape[2]]):
+            means[members, index], inverse_sds[members, index] = mean, 1 / sd
+    scales = values.new_tensor(inverse_sds)
+    return (values - values.new_tensor(means)) * scales, scales
 
 
-def _slope(
-    at: Evaluation, penalty: Penalty | None, limits: tuple[Tensor, Tensor]
+def _linearise(
+    evaluation: Evaluation, penalty: Penalty | None, limits: tuple[Tensor, Tensor]
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The gradient, the curvature, and which parameters may move."""
-    model, size = at.model, prior_size(at.model)
-    slope, curvature = gradient(at), fisher(at)
-    free = torch.ones_like(slope, dtype=torch.bool)
-    slopes, curvatures, free_priors = (
+    model, size = evaluation.model, evaluation.model.kernel_size
+    first, curvature = gradient(evaluation), fisher(evaluation)
+    free = torch.ones_like(first, dtype=torch.bool)
+    kernel_gradient, curvatures, free_kernel = (
         blocks_of(model, vector)[..., -size:]
-        for vector in (slope, curvature.diagonal(dim1=1, dim2=2), free)
+        for vector in (first, curvature.diagonal(dim1=1, dim2=2), free)
     )
     if size > 1:
-        strays, scales = _strays(model)
-        slopes[..., 2:] += strays / scales
-        curvatures[..., 2:] += 1 / scales.square()
+        residuals, scales = _shape_residuals(model)
+        kernel_gradient[..., 2:] += residuals * scales
+        curvatures[..., 2:] += scales.square()
     if penalty is not None:
-        slope += _penalty_slope(model, penalty, slope)
-    values, low, high = (part[..., :size] for part in (model.priors, *limits))
-    free_priors[:] = torch.where(slopes > 0, values > low, values < high)
+        first += _penalty_gradient(model, penalty, first)
+    values, low, high = (part[..., :size] for part in (model.kernel_parameters, *limits))
+    free_kernel[:] = torch.where(kernel_gradient > 0, values > low, values < high)
     if model.mixing.is_complex():
-        phased = torch.as_tensor(model.kernels == Kernel.PHASED_OSCILLATOR)
+        phased = torch.as_tensor(model.phased)
         blocks_of(model, free)[..., model.channels : -size] = phased[..., None]
-    return slope * free, curvature.mul_(free[:, None]).mul_(free[..., None]), free
+    return first * free, curvature.mul_(free[:, None]).mul_(free[..., None]), free
 
 
-def _penalty_slope(model: Model, penalty: Penalty, like: Tensor) -> Tensor:
+def _penalty_gradient(model: SpectralModel, penalty: Penalty, like: Tensor) -> Tensor:
     """By autograd. The damping stands in for the penalty's curvature."""
     with torch.enable_grad():
         change = torch.zeros_like(like, requires_grad=True)
@@ -185,33 +183,35 @@ def _penalty_slope(model: Model, penalty: Penalty, like: Tensor) -> Tensor:
 
 
 def _advance(
-    at: Evaluation,
-    slope: Tensor,
+    evaluation: Evaluation,
+    first: Tensor,
     curvature: Tensor,
     free: Tensor,
     damping: Tensor,
     limits: tuple[Tensor, Tensor],
-) -> Model:
-    model = at.model
+) -> SpectralModel:
+    model = evaluation.model
     ridge = damping[:, None] * (curvature.diagonal(dim1=1, dim2=2) + 1) + 1e-3
     root = torch.linalg.cholesky_ex(curvature + ridge.diag_embed()).L
-    change = -torch.cholesky_solve(slope[..., None], root)[..., 0].nan_to_num(0, 0, 0)
-    mixing, priors, noise = unpack(model, change * free)
+    change = -torch.cholesky_solve(first[..., None], root)[..., 0].nan_to_num(0, 0, 0)
+    mixing, kernel, noise = unpack(model, change * free)
     # Each component moves no further than its own linearisation holds.
-    width = (-model.priors[..., 0]).exp() + at.bands.leakage.width
-    stride = torch.maximum(priors[..., ::3].abs().amax(2), priors[..., 1].abs() / (2 * width))
+    width = (-model.log_lengths).exp() + evaluation.bands.leakage.width
+    stride = torch.maximum(
+        kernel[..., ::3].abs().amax(2), kernel[..., FREQUENCY].abs() / (2 * width)
+    )
     growth = mixing.abs().square().sum(1) / model.mixing.abs().square().sum(1).clamp(min=1e-30)
     # Short of a whole length, or a column could land on exactly zero and stay there.
     share = 1 / torch.maximum(stride, 1.001 * growth.sqrt()).clamp(min=1)
-    background = model.background and model.background.improved(
-        at.bands, at.inverse[0], at.excess[0], 1 / (1 + float(damping[0]))
+    rate = 1 / (1 + float(damping[0]))
+    improved = model.noise.improved(
+        evaluation.bands, evaluation.inverse[0], evaluation.excess[0], rate
     )
-    return Model(
+    return SpectralModel(
         model.kernels,
-        (model.priors + priors * share[..., None]).clamp(*limits),
+        (model.kernel_parameters + kernel * share[..., None]).clamp(*limits),
         model.mixing + mixing * share[:, None],
-        (model.noise + noise.clamp(-2, 2)).clamp(min=QUIETEST),
-        background,
+        improved.shifted(noise.clamp(-2, 2)),
     )
 
 
@@ -219,11 +219,11 @@ def _choose(better: Tensor, new: Evaluation, old: Evaluation) -> Evaluation:
     def pick(first: Tensor, second: Tensor) -> Tensor:
         return torch.where(better.view(-1, *[1] * (first.dim() - 1)), first, second)
 
-    model = Model(
+    model = SpectralModel(
         new.model.kernels,
-        pick(new.model.priors, old.model.priors),
+        pick(new.model.kernel_parameters, old.model.kernel_parameters),
         pick(new.model.mixing, old.model.mixing),
-        pick(new.model.noise, old.model.noise),
+        WhiteNoise(pick(new.model.noise.log_variances, old.model.noise.log_variances)),
     )
     return Evaluation(
         model,

@@ -13,10 +13,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from unbraid_core.priors.spectra import Kernel
 from unbraid_core.progress import Tick
 from unbraid_core.solvers.whittle.estimate.likelihood import evaluate
-from unbraid_core.solvers.whittle.model import Model
+from unbraid_core.solvers.whittle.model import SpectralModel
 from unbraid_core.spectra.framing import filtered
 from unbraid_core.spectra.periodogram import Bands
 
@@ -29,44 +28,42 @@ WELL_KNOWN = 0.7  # the share of a source that its mean must hold, for a rotatio
 
 
 @dataclass(frozen=True)
-class Rotation:
-    """The rotated model, L_D there, and the changes of the mixing that the adversary rules out."""
+class Rotated:
+    """The model after the adversary, L_D there, and the rotations that it has fixed."""
 
-    model: Model
+    model: SpectralModel
     loss: float
     constraints: list[Tensor]
 
-    @property
-    def pinned(self) -> list[Tensor]:
-        return self.constraints
-
 
 @torch.inference_mode()
-def rotate(model: Model, bands: Bands, signals: Tensor, weight: float, tick: Tick) -> Rotation:
-    """Rotate each pair of sources that the discriminator finds dependent, to the least loss."""
+def rotate(
+    model: SpectralModel, bands: Bands, signals: Tensor, weight: float, tick: Tick
+) -> Rotated:
+    """Turn each pair of sources that the discriminator tells from its shuffle."""
     if model.count < 2:
-        return Rotation(model, 2 * math.log(2), [])
-    at = evaluate(model, bands)
-    power, shares = at.densities[0, :, 0], bands.widths / math.pi
-    response = power.T[..., None] * model.mixing.mH @ at.inverse[0]
-    known = (power.square() * at.along(model.mixing)[0][0]) @ shares / (power @ shares)
-    real = torch.as_tensor(model.kernels[0] != Kernel.PHASED_OSCILLATOR, device=power.device)
+        return Rotated(model, 2 * math.log(2), [])
+    evaluation = evaluate(model, bands)
+    power, shares = evaluation.densities[0, :, 0], bands.widths / math.pi
+    response = power.T[..., None] * model.mixing.mH @ evaluation.inverse[0]
+    known = (power.square() * evaluation.along(model.mixing)[0][0]) @ shares / (power @ shares)
+    real = torch.as_tensor(~model.phased[0], device=power.device)
     movable = real & (known > WELL_KNOWN)
     means = _means(response, bands, signals, MOST_SAMPLES if movable.sum() > 1 else MOST_SHOWN)
     unit = power / (power @ shares)[:, None]
-    sample_sizes = means.shape[1] / ((unit * shares) @ unit.T * shares.sum()).clamp(min=1)
+    effective_samples = means.shape[1] / ((unit * shares) @ unit.T * shares.sum()).clamp(min=1)
     pairs = torch.outer(movable, movable).triu(1)
     threshold = FEATURES**2 + 7 * FEATURES + 2 * math.log(1 + int(pairs.sum()))
     curvatures: dict[tuple[int, int], float] = {}
     for _ in range(SWEEPS if pairs.any() else 0):
-        strength = _products(_features(means)).square().sum((1, 3)) * sample_sizes * pairs
+        strength = _products(_features(means)).square().sum((1, 3)) * effective_samples * pairs
         turned = False
         for index in strength.flatten().argsort(descending=True)[
             : int((strength > threshold).sum())
         ]:
             tick()
             pair = divmod(int(index), model.count)
-            scale = weight * float(sample_sizes[pair]) / 4
+            scale = weight * float(effective_samples[pair]) / 4
             angle, curvatures[pair] = _best_angle(model, bands, means, pair, scale)
             model = _turned(model, pair, power.new_tensor([angle]))
             means[list(pair)] = _rotations(means.new_tensor(angle)).T @ means[list(pair)]
@@ -78,7 +75,7 @@ def rotate(model: Model, bands: Bands, signals: Tensor, weight: float, tick: Tic
         for pair, curvature in curvatures.items()
         if curvature > 10
     ]
-    return Rotation(model, _discriminator_loss(means[:, :MOST_SHOWN]), constraints)
+    return Rotated(model, _discriminator_loss(means[:, :MOST_SHOWN]), constraints)
 
 
 def _means(response: Tensor, bands: Bands, signals: Tensor, most: int) -> Tensor:
@@ -125,13 +122,13 @@ def _discriminator_loss(means: Tensor) -> float:
         (weights @ rows.flatten(0, 1) * rows.flatten(0, 1)).sum(0) / 2
         for rows in (judged, shuffled)
     )
-    # The best of several step lengths. Length 0 gives 2 ln 2, the loss of guessing.
+    # The step's length is free, and none at all is chance.
     lengths = means.new_tensor([0, 0.03, 0.1, 0.3, 1])[:, None]
     return float((softplus(lengths * apart) + softplus(-lengths * joint)).mean(1).min())
 
 
 def _best_angle(
-    model: Model, bands: Bands, means: Tensor, pair: tuple[int, int], scale: float
+    model: SpectralModel, bands: Bands, means: Tensor, pair: tuple[int, int], scale: float
 ) -> tuple[float, float]:
     """The rotation with the least loss of equation 14, and the adversary's curvature there."""
 
@@ -156,11 +153,8 @@ def _rotations(angles: Tensor) -> Tensor:
     return torch.stack([cos, -sin, sin, cos], -1).unflatten(-1, (2, 2))
 
 
-def _turned(model: Model, pair: tuple[int, int], angles: Tensor) -> Model:
+def _turned(model: SpectralModel, pair: tuple[int, int], angles: Tensor) -> SpectralModel:
     turned = model.candidates([0] * len(angles))
     mixing = turned.mixing
     mixing[:, :, list(pair)] = mixing[:, :, list(pair)] @ _rotations(angles).to(mixing)
     return replace(turned, mixing=mixing)
-
-
-confront = rotate

@@ -7,11 +7,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from unbraid_core.priors.spectra import SHORTEST, USUAL, Kernel, spectra
+from unbraid_core.priors.kernel import (
+    SHORTEST,
+    Grid,
+    Kernel,
+)
 from unbraid_core.progress import Tick
 from unbraid_core.solvers.whittle.estimate.likelihood import evaluate
-from unbraid_core.solvers.whittle.estimate.optimiser import Fit, score
-from unbraid_core.solvers.whittle.model import Model, stack
+from unbraid_core.solvers.whittle.estimate.optimiser import Fit, optimise
+from unbraid_core.solvers.whittle.model import SpectralModel, stack
+from unbraid_core.solvers.whittle.noise import WhiteNoise
 from unbraid_core.spectra.periodogram import Bands
 
 STARTS = 12
@@ -52,7 +57,8 @@ class BroadSearch:
     def by_evidence(self, most: int) -> Fit:
         """Add sources for as long as each pays for its parameters."""
         level = self.bands.weights @ self.bands.real_spectra.diagonal(dim1=1, dim2=2)
-        fit = score(Model.of_noise((level / self.bands.weights.sum()).log()), self.bands, 0)
+        noise = WhiteNoise((level / self.bands.weights.sum()).log()[None])
+        fit = optimise(SpectralModel.of_noise(noise, self.bands.real_spectra), self.bands, 0)
         return self.pruned(self.grow(fit, most, afresh=True))
 
     def grow(self, fit: Fit, most: int, afresh: bool = False, forced: bool = False) -> Fit:
@@ -91,27 +97,29 @@ class BroadSearch:
             fit = smaller
         return fit
 
-    def settle(self, starts: Model, to_beat: float | None = None) -> Fit:
+    def settle(self, starts: SpectralModel, to_beat: float | None = None) -> Fit:
         """A few steps for every start, then the rest for the most promising."""
-        fit = score(starts, self.bands, 10, 0.3, tick=self.tick)
+        fit = optimise(starts, self.bands, 10, 0.3, tick=self.tick)
         if to_beat is not None and fit.converged and fit.cost > to_beat + CLOSE:
             return fit
         leaders = fit.model.candidates(np.arange(max(1, min(starts.batch // 2, 5))))
         # Gains that are tiny beside what no candidate explains are not worth a step.
         tolerance = 0.03 * max(self.misfit(fit), 1) ** 2
-        return score(leaders, self.bands, 60, min(tolerance, 5), tick=self.tick, caution=1e-3)
+        return optimise(leaders, self.bands, 60, min(tolerance, 5), tick=self.tick, damping=1e-3)
 
     def misfit(self, fit: Fit) -> float:
         """The residual's χ² over the most that chance would give."""
-        at = evaluate(fit.best, self.bands)
+        evaluation = evaluate(fit.best, self.bands)
         channels = fit.model.channels
-        residual = at.inverse[0] @ at.spectra - torch.eye(channels, device=at.inverse.device)
+        residual = evaluation.inverse[0] @ evaluation.spectra - torch.eye(
+            channels, device=evaluation.inverse.device
+        )
         square = float((residual * residual.mT).sum((1, 2)).real @ self.bands.weights)
         each = channels**2 if residual.is_complex() else channels * (channels + 1) / 2
         freedom = max(each * len(residual) - fit.model.parameters[0], 1)
         return square / (freedom + 2 * math.sqrt(2 * freedom))
 
-    def fresh(self, count: int, number: int) -> Model:
+    def fresh(self, count: int, number: int) -> SpectralModel:
         """Length scales spread over the plausible range, with columns that suit them."""
         bands, measured = self.bands, self.bands.real_spectra
         levels = measured.diagonal(dim1=1, dim2=2)
@@ -133,19 +141,22 @@ class BroadSearch:
         quietest = (levels * (1 + 3 / bands.weights[:, None])).amin(0)
         noise = torch.minimum(quietest / 2, 0.02 * levels.mean(0)).log().expand(number, -1)
         kernels = np.full((number, count), self.kernels[0])
-        return Model(kernels, self._priors(self.kernels[0], lengths), columns, noise)
+        return SpectralModel(
+            kernels, self._start(self.kernels[0], lengths), columns, WhiteNoise(noise)
+        )
 
-    def extended(self, model: Model) -> Model:
+    def extended(self, model: SpectralModel) -> SpectralModel:
         """One more source, at each of a few length scales, where it explains the most."""
         bands, kernel = self.bands, self.kernels[0]
-        at = evaluate(model, bands)
+        evaluation = evaluate(model, bands)
         longest = math.log10(max(1 / float(bands.centres[0]), 2))
         lengths = torch.logspace(math.log10(1.2 * SHORTEST), longest, 12).to(bands.weights)
-        priors = self._priors(kernel, lengths)
-        power = spectra(np.full(12, kernel), priors, bands.nodes, bands.leakage, False)[:, 0]
+        parameters = self._start(kernel, lengths)
+        grid = Grid(bands.nodes, bands.leakage)
+        power = kernel.spectrum(grid, parameters.T[..., None, None], False)[0].mean(1)
         expected, seen = (
             ((power * bands.weights) @ part[0].real.flatten(1)).view(12, model.channels, -1)
-            for part in (at.inverse, at.excess)
+            for part in (evaluation.inverse, evaluation.excess)
         )
         ridge = 1e-9 * expected.diagonal(dim1=1, dim2=2).diag_embed()
         whitener = torch.linalg.inv(torch.linalg.cholesky(expected + ridge))
@@ -153,7 +164,7 @@ class BroadSearch:
             ..., 0
         ]
         columns = columns / columns.norm(dim=1, keepdim=True)
-        expected, seen = (part[0] for part in at.along(columns.T[None].to(model.mixing)))
+        expected, seen = (part[0] for part in evaluation.along(columns.T[None].to(model.mixing)))
         variances = torch.logspace(-6, 0.5, 16).to(power)[:, None, None] * model.channels
         share = variances * power * expected
         gains, best = ((share * seen / expected / (1 + share) - share.log1p()) @ bands.weights).max(
@@ -161,9 +172,9 @@ class BroadSearch:
         )
         chosen = gains.argsort(descending=True)[: min(4, _room(model))]
         columns = (columns * variances[best, 0].sqrt())[chosen, :, None].to(model.mixing)
-        return model.candidates([0] * len(chosen)).adding(kernel, priors[chosen, None], columns)
+        return model.candidates([0] * len(chosen)).adding(kernel, parameters[chosen, None], columns)
 
-    def replaced(self, model: Model) -> Model:
+    def replaced(self, model: SpectralModel) -> SpectralModel:
         """Each of the weaker sources swapped for a new one, and a few new starts."""
         every = list(range(model.count))
         weakest = model.mixing[0].norm(dim=0).argsort().tolist()[: min(4, _room(model))]
@@ -176,7 +187,7 @@ class BroadSearch:
         """Try each broad source from `first` on with each other kernel, and keep what pays."""
         for _ in range(min(3, fit.model.count - first)):
             model = fit.best
-            free = np.flatnonzero(model.kernels[0] != Kernel.PHASED_OSCILLATOR).tolist()
+            free = np.flatnonzero(~model.phased[0]).tolist()
             free = [index for index in free if index >= first]
             moves = [(free, kernel) for kernel in self.kernels[1:] if len(free) > 1]
             moves += [([i], k) for i in free for k in self.kernels if k != model.kernels[0, i]]
@@ -191,33 +202,20 @@ class BroadSearch:
                 break
         return fit
 
-    def _changed(self, model: Model, chosen: list[int], kernel: Kernel) -> Model:
-        kernels, priors = model.kernels.copy(), model.priors.clone()
+    def _changed(self, model: SpectralModel, chosen: list[int], kernel: Kernel) -> SpectralModel:
+        kernels, parameters = model.kernels.copy(), model.kernel_parameters.clone()
         chosen = [index for index in chosen if kernels[0, index] != kernel]
-        at = evaluate(model, self.bands)
-        expected, seen = at.along(model.mixing)
+        evaluation = evaluate(model, self.bands)
+        expected, seen = evaluation.along(model.mixing)
         # Each source's own spectrum, as the record has it.
-        own = (at.densities[:, :, 0] * seen / expected)[0, chosen]
-        centres, mass = self.bands.centres, own * self.bands.widths
-        if kernel == Kernel.OSCILLATOR:
-            weights = (own * mass + 1e-100) / (own * mass + 1e-100).sum(1, keepdim=True)
-            centre = weights @ centres
-            spread = (weights * (centres - centre[:, None]).abs()).sum(1) + 2 / self.bands.samples
-            priors[0, chosen, 0], priors[0, chosen, 1] = -spread.log(), centre
-        else:
-            length = (mass.sum(1) / (mass @ centres.square())).sqrt()
-            priors[0, chosen] = self._priors(
-                kernel, length * (1.3 if kernel == Kernel.MATERN else 1)
-            )
+        own = (evaluation.densities[:, :, 0] * seen / expected)[0, chosen]
+        bands = self.bands
+        parameters[0, chosen] = kernel.matching(bands.centres, own, bands.widths, bands.samples)
         kernels[0, chosen] = kernel
-        return replace(model, kernels=kernels, priors=priors)
+        return replace(model, kernels=kernels, kernel_parameters=parameters)
 
-    def _priors(self, kernel: Kernel, lengths: Tensor) -> Tensor:
-        """Parameters that give a kernel about the bandwidth of these length scales."""
-        priors = lengths.new_tensor([0, 0, *USUAL]).repeat(*lengths.shape, 1)
-        priors[..., 0] = lengths.log() + (kernel == Kernel.OSCILLATOR)
-        priors[..., 1] = (1 / lengths).clamp(*self.bands.centres[[0, -1]])
-        return priors
+    def _start(self, kernel: Kernel, lengths: Tensor) -> Tensor:
+        return kernel.start(lengths, *self.bands.centres[[0, -1]].tolist())
 
     def _diagonalising(self, count: int) -> tuple[Tensor, Tensor]:
         """The columns that decorrelate both the record and its slope, and their length scales."""
@@ -230,7 +228,7 @@ class BroadSearch:
         return axes * scales @ turn, roughness.clamp(min=1e-12).rsqrt()
 
 
-def _room(model: Model) -> int:
+def _room(model: SpectralModel) -> int:
     return _room_for(int(model.parameters[0]))
 
 

@@ -7,23 +7,18 @@ import numpy as np
 import torch
 
 from unbraid_core.limits import MOST_SOURCES
-from unbraid_core.priors.spectra import Kernel
+from unbraid_core.priors import OSCILLATOR, allowed_by
 from unbraid_core.progress import Tick
 from unbraid_core.solvers.whittle.estimate.likelihood import Evaluation, evaluate
-from unbraid_core.solvers.whittle.estimate.optimiser import Fit, score
-from unbraid_core.solvers.whittle.model import Model
+from unbraid_core.solvers.whittle.estimate.optimiser import Fit, optimise
+from unbraid_core.solvers.whittle.model import SpectralModel
+from unbraid_core.solvers.whittle.noise import SmoothNoise, WhiteNoise
 from unbraid_core.solvers.whittle.select.broadband_search import BroadSearch
 from unbraid_core.solvers.whittle.select.grouping import Group, gather
 from unbraid_core.solvers.whittle.select.peak_search import PeakSearch
 from unbraid_core.spectra.linalg import invert
 from unbraid_core.spectra.periodogram import Bands, Periodogram
 
-KERNELS = {
-    "auto": (Kernel.SQUARED_EXPONENTIAL, Kernel.MATERN, Kernel.OSCILLATOR),
-    "squared-exponential": (Kernel.SQUARED_EXPONENTIAL,),
-    "matern": (Kernel.MATERN,),
-    "oscillator": (Kernel.OSCILLATOR,),
-}
 # A background with more than this share of the variance may be sources itself.
 LOUD = 0.2
 FEW_PEAKS = 4
@@ -45,16 +40,16 @@ class Search:
     @torch.inference_mode()
     def run(self) -> Fit:
         peaks = PeakSearch(self.periodogram, self.expected, self.tick)
-        peaked = peaks.run() if Kernel.OSCILLATOR in KERNELS[self.prior] else None
+        peaked = peaks.run() if OSCILLATOR in allowed_by(self.prior) else None
         if peaked is None:
-            return self._alone
+            return self._broadband_fit
         loud = _background_share(peaked) > LOUD
         few = loud and peaked.model.count <= FEW_PEAKS
         if self._is_mixture(peaked, loud):
-            return self._alone
+            return self._broadband_fit
         best = self._best_noise(peaked, few)
-        if few and _cost_on(self._alone, peaked.bands) < best.cost:
-            return self._alone
+        if few and _cost_on(self._broadband_fit, peaked.bands) < best.cost:
+            return self._broadband_fit
         if self.count is None or (short := self.count - len(self.sources(best, 0))) <= 0:
             return best
         if best is peaked and not loud:
@@ -62,14 +57,14 @@ class Search:
         else:
             white = self._with_white_noise(peaked) if best is peaked else best
             best = self._broad(peaked.bands).grow(white, white.model.count + short, forced=True)
-        return best if best.model.count >= self.count else self._alone
+        return best if best.model.count >= self.count else self._broadband_fit
 
     @torch.inference_mode()
     def sources(self, fit: Fit, fewest: int | None = None) -> list[Group]:
         fewest = (self.count or 0) if fewest is None else fewest
         groups = gather(self.periodogram, fit.best, fit.bands, self.expected, self.count, fewest)
         centres, (low, high) = fit.model.poles()[0], self.band
-        beyond = fit.model.oscillates[0] & ((centres < low) | (centres > high))
+        beyond = fit.model.resonant[0] & ((centres < low) | (centres > high))
         groups.sort(key=lambda group: bool(beyond[group.lead]))
         return groups[: max(fewest, sum(not beyond[group.lead] for group in groups))]
 
@@ -78,10 +73,10 @@ class Search:
         return min(2 * self.periodogram.channels + 4, MOST_SOURCES)
 
     def _broad(self, bands: Bands) -> BroadSearch:
-        return BroadSearch(bands, KERNELS[self.prior], self.tick)
+        return BroadSearch(bands, allowed_by(self.prior), self.tick)
 
     @cached_property
-    def _alone(self) -> Fit:
+    def _broadband_fit(self) -> Fit:
         """Broad sources and white noise, with no regard to peaks."""
         broad = self._broad(self.periodogram.pool(self.periodogram.edges()))
         if self.count is None:
@@ -98,59 +93,57 @@ class Search:
             return True
         if found <= self.count and not loud:
             return False
-        gain = _gain_of_free_spectra(self._alone.best, peaked.bands)
-        return _cost_on(self._alone, peaked.bands) - gain < peaked.cost
+        gain = _gain_of_free_spectra(self._broadband_fit.best, peaked.bands)
+        return _cost_on(self._broadband_fit, peaked.bands) - gain < peaked.cost
 
     def _best_noise(self, peaked: Fit, sources_likely: bool) -> Fit:
         """The peaks with their background, or with white noise and whatever broad sources."""
         broad, white = self._broad(peaked.bands), self._with_white_noise(peaked)
-        bar = peaked.cost if sources_likely else _bar(peaked)
+        bar = peaked.cost if sources_likely else _cost_to_beat(peaked)
         if (sources_likely or white.cost < bar) and broad.misfit(white) > 1:
             white = broad.grow(white, white.model.count + self._most_broad)
         return white if white.cost < bar else peaked
 
     def _with_white_noise(self, peaked: Fit) -> Fit:
         """The same peaks with their whole tails, which may be all that the background was."""
-        background = peaked.model.background
-        assert background is not None
-        noise = background.covariances.diagonal(dim1=1, dim2=2).real.amin(0).log()
-        fit = score(replace(peaked.model, noise=noise[None], background=None), peaked.bands, 0)
+        model, bands = peaked.model, peaked.bands
+        assert isinstance(model.noise, SmoothNoise)
+        levels = model.noise.covariances.diagonal(dim1=1, dim2=2).real.amin(0)
+        fit = optimise(replace(model, noise=WhiteNoise(levels.log()[None])), bands, 0)
         for _ in range(6 if peaked.model.count <= MOST_PEAKS_IN_WHITE else 0):
             before = fit.cost
             tolerance = 0.03 * fit.model.count
-            fit = score(fit.model, fit.bands, 3, tolerance, tick=self.tick, caution=fit.caution)
-            if fit.converged or fit.cost - _bar(peaked) > (before - fit.cost) / 2:
+            fit = optimise(fit.model, fit.bands, 3, tolerance, tick=self.tick, damping=fit.damping)
+            if fit.converged or fit.cost - _cost_to_beat(peaked) > (before - fit.cost) / 2:
                 break
         return fit
 
 
 def _cost_on(fit: Fit, bands: Bands) -> float:
-    return score(fit.best, bands, 0).cost
+    return optimise(fit.best, bands, 0).cost
 
 
-def _bar(peaked: Fit) -> float:
+def _cost_to_beat(peaked: Fit) -> float:
     """The cost that white noise must beat. Wrongly taken for white, noise biases the damping and
     turns into modes, so here the background pays only Akaike's price for its parameters."""
-    assert peaked.model.background is not None
-    return peaked.cost - peaked.model.background.parameters * (peaked.bands.parameter_cost - 1)
+    return peaked.cost - peaked.model.noise.parameters * (peaked.bands.parameter_cost - 1)
 
 
 def _background_share(fit: Fit) -> float:
     model, bands = fit.model, fit.bands
-    assert model.background is not None
-    noise = model.background.spectrum(model.background.hats(bands.centres))
+    noise = model.noise.add_to(torch.zeros_like(bands.spectra)[None], bands.centres, 0.0)[0]
     noise, total = (part.diagonal(dim1=1, dim2=2).real.sum(1) for part in (noise, bands.spectra))
     return float(noise @ bands.widths / (total @ bands.widths))
 
 
-def _gain_of_free_spectra(model: Model, bands: Bands) -> float:
+def _gain_of_free_spectra(model: SpectralModel, bands: Bands) -> float:
     """What the same mixing gains when each source may have any spectrum, by Akaike's criterion."""
-    at = start = evaluate(model, bands)
-    power = at.densities[:, :, 0] + 1e-6
+    evaluation = start = evaluate(model, bands)
+    power = evaluation.densities[:, :, 0] + 1e-6
     for _ in range(12):
-        at = Evaluation(
+        evaluation = Evaluation(
             model, bands, power, *invert(model.spectrum(power, bands.centres, bands.floor))
         )
-        expected, seen = at.along(model.mixing)
+        expected, seen = evaluation.along(model.mixing)
         power = power * (seen / expected).nan_to_num(1).clamp(0.1, 10)
-    return float(start.loss - at.loss) - power.numel()
+    return float(start.loss - evaluation.loss) - power.numel()

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from unbraid_core.solvers.whittle.estimate.likelihood import Evaluation, evaluate
-from unbraid_core.solvers.whittle.model import Model
+from unbraid_core.solvers.whittle.model import SpectralModel
 from unbraid_core.solvers.whittle.select.kinds import kinds_of, multiples
-from unbraid_core.solvers.whittle.select.significance import chance, standing
+from unbraid_core.solvers.whittle.select.significance import detection_threshold, peak_statistics
 from unbraid_core.spectra.periodogram import Bands, Periodogram
 from unbraid_core.types.result import Kind
 
@@ -38,7 +38,7 @@ class Group:
 
 def gather(
     periodogram: Periodogram,
-    model: Model,
+    model: SpectralModel,
     bands: Bands,
     expected: np.ndarray,
     wanted: int | None,
@@ -51,10 +51,10 @@ def gather(
     """
     if not model.count:
         return []
-    at, support = evaluate(model, bands), standing(model, bands)
-    strengths = (variances(at) * model.mixing[0].abs().square().sum(0)).cpu().numpy()
-    needed = chance(periodogram, model.poles()[0], expected) * support.dispersion
-    kinds = kinds_of(periodogram, at, strengths, support, support.evidence / needed)
+    evaluation, support = evaluate(model, bands), peak_statistics(model, bands)
+    strengths = (variances(evaluation) * model.mixing[0].abs().square().sum(0)).cpu().numpy()
+    needed = detection_threshold(periodogram, model.poles()[0], expected) * support.dispersion
+    kinds = kinds_of(periodogram, evaluation, strengths, support, support.evidence / needed)
     distances = _distances(periodogram, model, kinds, support.evidence, wanted is None)
     groups = _join(distances, strengths)
     if wanted is not None and len(groups) > wanted:
@@ -78,21 +78,21 @@ def gather(
             or shares[group.members].sum() > FAINT
             or (group.kind != "broadband" and group.evidence > WEAK * needed[group.lead])
         ]
-    aside = model.background is not None
+    aside = model.noise.local
     return sorted(found, key=lambda group: (aside and group.kind == "broadband", -group.evidence))
 
 
-def variances(at: Evaluation) -> Tensor:
+def variances(evaluation: Evaluation) -> Tensor:
     """Each component's own variance, within the bands."""
-    return at.densities[0, :, 0] @ at.bands.widths / math.pi
+    return evaluation.densities[0, :, 0] @ evaluation.bands.widths / math.pi
 
 
-def loadings(at: Evaluation, groups: list[Group]) -> tuple[Tensor, Tensor]:
+def loadings(evaluation: Evaluation, groups: list[Group]) -> tuple[Tensor, Tensor]:
     """Each source's mixing column, and the weights (sources, components) that make it up.
 
     A source has unit variance, and the phase that makes its column as real as it can be.
     """
-    mixing, own = at.model.mixing[0], variances(at)
+    mixing, own = evaluation.model.mixing[0], variances(evaluation)
     columns = mixing[:, [group.lead for group in groups]]
     if columns.is_complex():
         columns = columns * (-0.5j * columns.square().sum(0).angle()).exp()
@@ -106,7 +106,11 @@ def loadings(at: Evaluation, groups: list[Group]) -> tuple[Tensor, Tensor]:
 
 
 def _distances(
-    periodogram: Periodogram, model: Model, kinds: list[Kind], evidence: np.ndarray, broad: bool
+    periodogram: Periodogram,
+    model: SpectralModel,
+    kinds: list[Kind],
+    evidence: np.ndarray,
+    broad: bool,
 ) -> np.ndarray:
     """How far each component's column is from each other's, in units of what is allowed."""
     centres, rates = model.poles()
@@ -134,7 +138,7 @@ def _join(distances: np.ndarray, strengths: np.ndarray) -> list[list[int]]:
 
 def _with_strays(
     periodogram: Periodogram,
-    model: Model,
+    model: SpectralModel,
     kinds: list[Kind],
     strengths: np.ndarray,
     groups: list[list[int]],
@@ -142,7 +146,7 @@ def _with_strays(
     """Lines of two sources that fall together blur each other's columns. So a source with several
     lines on one column takes in any weak one at the place of its own overtones or sidebands."""
     centres, rates = model.poles()
-    unresolved = model.oscillates[0] & (rates < 2 * periodogram.resolution)
+    unresolved = model.resonant[0] & (rates < 2 * periodogram.resolution)
     lines = unresolved | (np.array(kinds) == "harmonic")
     hosts = [members for members in groups if members[1:] and kinds[members[0]] == "harmonic"]
     kept = []

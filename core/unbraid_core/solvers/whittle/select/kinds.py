@@ -3,11 +3,11 @@
 import numpy as np
 import torch
 
-from unbraid_core.priors.spectra import Kernel
+from unbraid_core.modal.kinds import broad_kind
+from unbraid_core.priors.oscillator import WIDEST_PEAK
 from unbraid_core.solvers.whittle.estimate.likelihood import Evaluation
-from unbraid_core.solvers.whittle.estimate.optimiser import WIDEST_MODE
-from unbraid_core.solvers.whittle.model import Model
-from unbraid_core.solvers.whittle.select.significance import Standing
+from unbraid_core.solvers.whittle.model import SpectralModel
+from unbraid_core.solvers.whittle.select.significance import PeakStatistics
 from unbraid_core.spectra.periodogram import Periodogram
 from unbraid_core.types.result import Kind
 
@@ -25,21 +25,21 @@ OVERTONE, HIGHEST_OVERTONE = 0.01, 6
 
 def kinds_of(
     periodogram: Periodogram,
-    at: Evaluation,
+    evaluation: Evaluation,
     strengths: np.ndarray,
-    support: Standing,
+    support: PeakStatistics,
     margins: np.ndarray,
 ) -> list[Kind]:
     """`margins` is each component's evidence over what chance would give."""
-    model = at.model
+    model = evaluation.model
     centres, rates = model.poles()
     kinds: list[Kind] = []
     for index, kernel in enumerate(model.kernels[0]):
-        if kernel < Kernel.OSCILLATOR:
-            kinds.append("smooth" if rates[index] < 1 else "broadband")
-        elif rates[index] > 0.9 * WIDEST_MODE * centres[index]:
+        if not kernel.resonant:
+            kinds.append(broad_kind(1 / rates[index]))
+        elif rates[index] > 0.9 * WIDEST_PEAK * centres[index]:
             kinds.append("broadband")
-        elif _is_line(periodogram, at, index):
+        elif _is_line(periodogram, evaluation, index):
             kinds.append("harmonic")
         else:
             kinds.append("mode" if _is_mode(model, index, support, margins) else "broadband")
@@ -50,7 +50,7 @@ def kinds_of(
 
 
 def _overtones(
-    periodogram: Periodogram, model: Model, kinds: np.ndarray, strengths: np.ndarray
+    periodogram: Periodogram, model: SpectralModel, kinds: np.ndarray, strengths: np.ndarray
 ) -> np.ndarray:
     """The peaks that their place gives away, whatever their own width and steadiness say."""
     centres, rates = model.poles()
@@ -79,7 +79,9 @@ def multiples(
     )
 
 
-def _is_mode(model: Model, index: int, support: Standing, margins: np.ndarray) -> bool:
+def _is_mode(
+    model: SpectralModel, index: int, support: PeakStatistics, margins: np.ndarray
+) -> bool:
     centre, rate = (values[index] for values in model.poles())
     margin, prominence = margins[index], support.prominence[index]
     if rate > HEAVY * centre and support.dispersion[index] > MISSHAPEN:
@@ -92,7 +94,7 @@ def _is_mode(model: Model, index: int, support: Standing, margins: np.ndarray) -
     return prominence > CLEAR or not _is_echo(model, index, support.evidence)
 
 
-def _is_echo(model: Model, index: int, evidence: np.ndarray) -> bool:
+def _is_echo(model: SpectralModel, index: int, evidence: np.ndarray) -> bool:
     """Modes that share a load interfere, which raises bumps between them that are made of their
     own shapes. It takes twice as many channels as shapes to tell."""
     centres, count = model.poles()[0], min(4, model.channels // 2)
@@ -104,12 +106,12 @@ def _is_echo(model: Model, index: int, evidence: np.ndarray) -> bool:
     return bool((span.mH @ column).norm() > 0.965 * column.norm())
 
 
-def _is_line(periodogram: Periodogram, at: Evaluation, index: int) -> bool:
+def _is_line(periodogram: Periodogram, evaluation: Evaluation, index: int) -> bool:
     """Whether a peak is a machine's: too sharp for a structure, or steady in amplitude."""
-    centre, rate = (float(values[index]) for values in at.model.poles())
+    centre, rate = (float(values[index]) for values in evaluation.model.poles())
     if rate + periodogram.resolution / 3 < LEAST_DAMPING * centre:
         return True
-    unsteadiness, noise = _envelope(periodogram, at, index, centre, rate)
+    unsteadiness, noise = _envelope(periodogram, evaluation, index, centre, rate)
     if rate * periodogram.samples < 1:
         return unsteadiness < 0.05 + 2 * noise
     # The more decay times a record spans, the surer a mode is to swell and fade in it.
@@ -117,7 +119,7 @@ def _is_line(periodogram: Periodogram, at: Evaluation, index: int) -> bool:
 
 
 def _envelope(
-    periodogram: Periodogram, at: Evaluation, index: int, centre: float, rate: float
+    periodogram: Periodogram, evaluation: Evaluation, index: int, centre: float, rate: float
 ) -> tuple[float, float]:
     """How much a peak's power varies over time, and the share of noise in that measurement.
 
@@ -126,15 +128,17 @@ def _envelope(
     width = max(2 * rate, 3 * periodogram.step)
     low, high = periodogram.position(centre + 5 * width * np.array([-1, 1])).round()
     bins = np.arange(max(low, 0), min(high + 1, periodogram.count)).astype(int)
-    frequencies = at.bands.centres.new_tensor(periodogram.frequency(bins))
-    bands = torch.searchsorted((at.bands.centres + at.bands.widths / 2)[:-1], frequencies)
-    column = at.model.mixing[0, :, index].to(torch.complex128)
-    seen = at.inverse[0, bands[len(bands) // 2]].to(column) @ column
+    frequencies = evaluation.bands.centres.new_tensor(periodogram.frequency(bins))
+    bands = torch.searchsorted(
+        (evaluation.bands.centres + evaluation.bands.widths / 2)[:-1], frequencies
+    )
+    column = evaluation.model.mixing[0, :, index].to(torch.complex128)
+    seen = evaluation.inverse[0, bands[len(bands) // 2]].to(column) @ column
     weights = (seen / (column.conj() @ seen)).conj()  # pass this shape whole, and least of the rest
-    own = at.densities[0, index, 0]
-    rest = ((at.spectrum[0].to(column) @ weights.conj() @ weights).real - own).clamp(min=1e-30)[
-        bands
-    ]
+    own = evaluation.densities[0, index, 0]
+    rest = ((evaluation.spectrum[0].to(column) @ weights.conj() @ weights).real - own).clamp(
+        min=1e-30
+    )[bands]
     values = periodogram.coefficients[:, bins[0] : bins[-1] + 1]
     values = (weights.to(values) @ values).to(column.device)
     # Wiener's filter for a peak this wide, so that close neighbours are kept out.

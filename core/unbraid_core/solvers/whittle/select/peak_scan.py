@@ -10,7 +10,7 @@ from scipy import ndimage
 from torch import Tensor
 
 from unbraid_core.limits import MOST_SOURCES
-from unbraid_core.solvers.whittle.model import Model
+from unbraid_core.solvers.whittle.model import SpectralModel
 from unbraid_core.spectra.linalg import whiten
 from unbraid_core.spectra.periodogram import Bands, Periodogram
 
@@ -31,7 +31,7 @@ class Peak:
 
 def scan(
     periodogram: Periodogram,
-    model: Model,
+    model: SpectralModel,
     floor: float,
     threshold: Callable[[np.ndarray], np.ndarray],
     raw: bool,
@@ -43,7 +43,9 @@ def scan(
     """
     edges = np.union1d(periodogram.cells, model.edges(periodogram))
     bands = periodogram.pool(edges).floored(floor)
-    spectrum = model.spectrum(model.densities(bands)[:, :, 0], bands.centres, bands.floor)[0]
+    spectrum = model.spectrum(
+        model.densities(bands.nodes, bands.leakage)[:, :, 0], bands.centres, bands.floor
+    )[0]
     spectrum = spectrum.to(torch.complex64)  # the floor keeps it well conditioned
     whitener = whiten(spectrum).nan_to_num()
     whitened = _Windows(bands, whitener @ bands.spectra.to(whitener) @ whitener.mH)

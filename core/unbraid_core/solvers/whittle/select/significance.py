@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from unbraid_core.solvers.whittle.estimate.likelihood import Evaluation, evaluate
-from unbraid_core.solvers.whittle.model import Model
+from unbraid_core.solvers.whittle.model import SpectralModel
 from unbraid_core.solvers.whittle.noise import SPACING
 from unbraid_core.spectra.periodogram import Bands, Periodogram
 
@@ -20,7 +20,7 @@ BESIDE = 0.1
 
 
 @dataclass(frozen=True)
-class Standing:
+class PeakStatistics:
     """`evidence` is the nats that a component wins, over a smooth bump if there is a background.
 
     `dispersion` is how much more the spectrum around it scatters than that of a stationary
@@ -34,7 +34,9 @@ class Standing:
     clearance: np.ndarray
 
 
-def chance(periodogram: Periodogram, centres: np.ndarray, expected: np.ndarray) -> np.ndarray:
+def detection_threshold(
+    periodogram: Periodogram, centres: np.ndarray, expected: np.ndarray
+) -> np.ndarray:
     """The evidence that a peak needs at each centre, so that pure noise seldom has any.
 
     It pays for the places that were searched, which are few near an `expected` frequency, and
@@ -47,10 +49,10 @@ def chance(periodogram: Periodogram, centres: np.ndarray, expected: np.ndarray) 
     return np.log(places) + 4 + 2 * freedom + 2.5 * math.sqrt(freedom)
 
 
-def standing(model: Model, bands: Bands) -> Standing:
-    at = evaluate(model, bands)
-    power, weights = at.densities[0, :, 0], bands.weights
-    expected, seen = (part[0] for part in at.along(model.mixing))
+def peak_statistics(model: SpectralModel, bands: Bands) -> PeakStatistics:
+    evaluation = evaluate(model, bands)
+    power, weights = evaluation.densities[0, :, 0], bands.weights
+    expected, seen = (part[0] for part in evaluation.along(model.mixing))
     ratio = (seen / expected).nan_to_num(1).clamp(min=1e-9)
     rest = (1 - power * expected).clamp(min=1e-9)  # Sherman and Morrison: S without this one
     expected, seen = expected / rest, seen / rest.square()
@@ -59,11 +61,11 @@ def standing(model: Model, bands: Bands) -> Standing:
         share = densities * expected
         return (densities * seen / (1 + share) - share.log1p()) @ weights
 
-    centres = model.priors[0, :, 1:2]
+    centres = model.frequencies[0, :, None]
     reach = (SPACING * centres).clamp(min=32 * math.tau / bands.samples)
     distance = (bands.centres - centres).abs() / reach
     evidence = gain(power)
-    if model.background is not None:
+    if model.noise.local:
         bump = (1 - distance).clamp(min=0)
         height = (power * bump) @ weights / (bump.square() @ weights).clamp(min=1e-30)
         multiples = torch.logspace(-4, 0.5, 14, device=power.device)[:, None, None]
@@ -72,16 +74,16 @@ def standing(model: Model, bands: Bands) -> Standing:
     deviance = 2 * bands.dispersion * weights * (ratio - 1 - ratio.log())
     around = (1 - distance).clamp(min=1e-9)
     dispersion = ((around * deviance).sum(1) / around.sum(1)).clamp(min=1)
-    parts = evidence, dispersion, _prominence(at), (power * expected).amax(1)
-    return Standing(*(part.cpu().numpy() for part in parts))
+    parts = evidence, dispersion, _prominence(evaluation), (power * expected).amax(1)
+    return PeakStatistics(*(part.cpu().numpy() for part in parts))
 
 
-def _prominence(at: Evaluation) -> Tensor:
+def _prominence(evaluation: Evaluation) -> Tensor:
     """In the best sensor, or along the component's own shape."""
-    model, centres = at.model, at.bands.centres
-    columns, peaks = model.mixing[0].T, model.priors[0, :, 1:2]
+    model, centres = evaluation.model, evaluation.bands.centres
+    columns, peaks = model.mixing[0].T, model.frequencies[0, :, None]
     shapes = torch.nn.functional.normalize(columns, dim=1, eps=1e-100)
-    power = at.densities[0, :, 0]
+    power = evaluation.densities[0, :, 0]
     own_band = (centres - peaks).abs().argmin(1)
     # [i, j, view]: component j at the peak of i, in each sensor and then along the shape of i.
     along = (shapes.conj() @ columns.T).abs().square()[..., None]
