@@ -1,7 +1,10 @@
 """Where a baseline lies in Redis, and its history's entries as they are stored."""
 
 import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 from urllib.parse import quote
 
 from unbraid_core.monitoring.observation import Entry, State
@@ -28,6 +31,10 @@ def score(time: datetime) -> str:
     return str((time - EPOCH) // MICROSECOND)
 
 
+def moment(microseconds: bytes | str) -> datetime:
+    return EPOCH + int(microseconds) * MICROSECOND
+
+
 def stretch(first: datetime | None, last: datetime | None) -> tuple[str, str]:
     return score(first) if first else "-inf", score(last) if last else "+inf"
 
@@ -48,3 +55,22 @@ def shown(member: bytes, counts_as: State) -> bytes:
     # Not parsed, as a history is long. A name cannot pass for this: its quotes are escaped.
     stands = f'"verdict":"{counts_as}"'.encode() in entry
     return entry[:-1] + (b',"adopted":false}' if stands else b',"adopted":true}')
+
+
+@dataclass(frozen=True)
+class Compared:
+    """A job's entries for a history, and the baseline that they were compared with."""
+
+    base: str
+    origin: str
+    entries: Sequence[Entry]
+
+    @property
+    def terms(self) -> dict[str, Any]:
+        times = [score(entry.recorded_at) for entry in self.entries]
+        verdicts = [entry.verdict for entry in self.entries]
+        return {"base": self.base, "origin": self.origin, "times": times, "verdicts": verdicts}
+
+    @property
+    def rest(self) -> list[bytes]:
+        return list(map(pack, self.entries))

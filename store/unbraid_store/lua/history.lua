@@ -13,3 +13,11 @@ local function enter(base, at, verdict, submitted, entry)
   call('ZADD', history, at, (submitted or ('0'):rep(16)) .. entry)
   if verdict ~= 'unknown' then call('ZADD', base .. ':' .. verdict, at, at) end
 end
+
+-- Enter a job's entries, unless the baseline that they were compared with has been deleted.
+local function record(terms, submitted, ...)
+  if call('HGET', terms.base, 'origin') ~= terms.origin then return end
+  for place, entry in ipairs({...}) do
+    enter(terms.base, terms.times[place], terms.verdicts[place], submitted, entry)
+  end
+end
