@@ -13,7 +13,7 @@ import numpy as np
 from unbraid_core import make_record, separate
 from unbraid_core.monitoring.compare import Expectation
 from unbraid_core.monitoring.fit_baseline import learn
-from unbraid_core.monitoring.observation import Entry, Reading, reading_of
+from unbraid_core.monitoring.observation import Entry, Observation, observation_of
 from unbraid_core.simulation import building
 
 COLDEST, WARMEST, DAMAGE = -10, 30, 0.05
@@ -21,25 +21,25 @@ COLDEST, WARMEST, DAMAGE = -10, 30, 0.05
 THERMOMETERS = {"temperature given": 0.0, "given to ±1 °C": 1.0, "not given": None}
 
 
-def measure(seed: int, celsius: float, damage: float = 0) -> Reading:
+def measure(seed: int, celsius: float, damage: float = 0) -> Observation:
     rise = np.interp(celsius, [COLDEST, 0, WARMEST], [0.03, 0.01, 0])
     made = building(seed, damage=damage, stiffness=(1 + rise) ** 2)
     record = make_record(made.signals, made.sample_rate, channels=made.channels)
     summary = separate(record, keep="summary", device="cpu").summary
     time = datetime(2025, 1, 1, tzinfo=UTC) + timedelta(hours=seed)
-    return reading_of(summary, time, {"temperature": celsius})
+    return observation_of(summary, time, {"temperature": celsius})
 
 
-def judge(groups: list[list[Reading]], error: float | None, seed: int) -> list[list[Entry]]:
+def judge(groups: list[list[Observation]], error: float | None, seed: int) -> list[list[Entry]]:
     """Learn from the first group, and compare the others."""
     rng = np.random.default_rng(seed)
 
-    def logged(reading: Reading) -> Reading:
-        celsius = reading.conditions["temperature"] + rng.normal(0, error or 0)
+    def logged(observation: Observation) -> Observation:
+        celsius = observation.conditions["temperature"] + rng.normal(0, error or 0)
         conditions = {} if error is None else {"temperature": celsius}
-        return reading.model_copy(update={"conditions": conditions})
+        return observation.model_copy(update={"conditions": conditions})
 
-    first, *others = ([logged(reading) for reading in group] for group in groups)
+    first, *others = ([logged(observation) for observation in group] for group in groups)
     baseline = learn(first)
     return [[Expectation(baseline, r.conditions).compare(r)[0] for r in group] for group in others]
 

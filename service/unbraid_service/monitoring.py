@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from unbraid_core.monitoring import history_export
 from unbraid_core.monitoring.baseline import Baseline, InvalidBaseline
-from unbraid_core.monitoring.observation import Entry, Reading, reading_of
+from unbraid_core.monitoring.observation import Entry, Observation, observation_of
 from unbraid_core.monitoring.status import Standing
 from unbraid_core.monitoring.validation import OUT_OF_BOUNDS
 from unbraid_service.parsing import json_object, validated
@@ -26,7 +26,7 @@ SETTINGS = {"false_alarm_rate", "persistence"}
 
 
 @dataclass(frozen=True)
-class Place:
+class BaselineRef:
     """One baseline, in a form that can be sent to the pool."""
 
     url: str
@@ -39,17 +39,17 @@ class Place:
         return Baselines(shared(self.url), self.owner, self.disk_free)
 
 
-def put(place: Place, body: bytearray | Path) -> None:
+def put(ref: BaselineRef, body: bytearray | Path) -> None:
     from unbraid_core.monitoring.fit_baseline import (
         learn,  # the API's own process never needs scipy
     )
 
     imported, request = _read_put(json_object(body))
-    readings = [_reading(place, job_id) for job_id in dict.fromkeys(request.jobs or ())]
+    observations = [_observation(ref, job_id) for job_id in dict.fromkeys(request.jobs or ())]
     settings = request.model_dump(include=SETTINGS, exclude_none=True)
 
     def change(previous: Baseline | None) -> Baseline:
-        made = learn(readings, previous) if readings else imported or previous
+        made = learn(observations, previous) if observations else imported or previous
         if made is None:
             raise InvalidBaseline(
                 "There is no such baseline yet, so the body needs the healthy records' "
@@ -58,8 +58,8 @@ def put(place: Place, body: bytearray | Path) -> None:
         named = max(made.modes_named, previous.modes_named if previous else 0)
         return made.model_copy(update=settings | {"modes_named": named})
 
-    place.store.revise(place.name, change)
-    place.store.add_history(place.name, request.history or ())
+    ref.store.revise(ref.name, change)
+    ref.store.add_history(ref.name, request.history or ())
 
 
 def _read_put(given: dict[str, Any]) -> tuple[Baseline | None, BaselineRequest]:
@@ -73,9 +73,9 @@ def _read_put(given: dict[str, Any]) -> tuple[Baseline | None, BaselineRequest]:
     return validated(Baseline, exported) if exported else None, validated(BaselineRequest, given)
 
 
-def _reading(place: Place, job_id: str) -> Reading:
+def _observation(ref: BaselineRef, job_id: str) -> Observation:
     try:
-        job = results.job(place.url, place.owner, job_id)
+        job = results.job(ref.url, ref.owner, job_id)
     except JobNotFound as error:
         raise InvalidBaseline(f"jobs: {error}") from None
     if job.status != "succeeded":
@@ -86,63 +86,63 @@ def _reading(place: Place, job_id: str) -> Reading:
             f"Job {job.id} used from_job, so its modes are another record's. Leave it out."
         )
     try:
-        return reading_of(job.summary, job.recorded_at, job.conditions, job.id)
+        return observation_of(job.summary, job.recorded_at, job.conditions, job.id)
     except ValidationError:
         raise InvalidBaseline(f"Leave out job {job.id}. {OUT_OF_BOUNDS}") from None
 
 
-def adopt(place: Place, body: bytearray | Path) -> None:
+def adopt(ref: BaselineRef, body: bytearray | Path) -> None:
     from unbraid_core.monitoring.fit_baseline import extend, learn, spread
 
     request = validated(HealthyRequest, json_object(body))
     # Of a year's entries, only those that are chosen need be held.
     marks = [
         (datetime.fromisoformat(entry["recorded_at"]), entry["conditions"])
-        for entry in _entries(place, (request.first, request.last))
+        for entry in entries(ref, (request.first, request.last))
     ]
     if not marks:
         raise InvalidBaseline(
             "The history has no record between from and to. GET its history to see their times."
         )
-    chosen = [place.store.history(place.name, marks[at][0], marks[at][0]) for at in spread(marks)]
-    readings = [Entry.model_validate_json(entry) for entries in chosen for entry in entries]
+    chosen = [ref.store.history(ref.name, marks[at][0], marks[at][0]) for at in spread(marks)]
+    observations = [Entry.model_validate_json(entry) for same_time in chosen for entry in same_time]
 
     def change(previous: Baseline | None) -> Baseline:
         if previous is None:
-            raise BaselineNotFound(place.name)
-        return learn(readings, previous) if request.replace else extend(previous, readings)
+            raise BaselineNotFound(ref.name)
+        return learn(observations, previous) if request.replace else extend(previous, observations)
 
-    place.store.revise(place.name, change, (marks[0][0], marks[-1][0]))
+    ref.store.revise(ref.name, change, (marks[0][0], marks[-1][0]))
 
 
-def head(place: Place) -> bytes:
+def head(ref: BaselineRef) -> bytes:
     """The structure's standing and its baseline, as one JSON object."""
-    standing = place.store.standing(place.name).model_dump_json().encode()
-    return standing[:-1] + b"," + place.store.document(place.name)[1:]
+    standing = ref.store.standing(ref.name).model_dump_json().encode()
+    return standing[:-1] + b"," + ref.store.document(ref.name)[1:]
 
 
-def write_export(place: Place, path: Path) -> None:
-    _write(path, history_export.to_json(head(place), place.store.history(place.name)))
+def write_export(ref: BaselineRef, path: Path) -> None:
+    _write(path, history_export.to_json(head(ref), ref.store.history(ref.name)))
 
 
-def write_history(place: Place, stretch: Stretch, kind: str, path: Path) -> None:
+def write_history(ref: BaselineRef, stretch: Stretch, kind: str, path: Path) -> None:
     if kind == "csv":
-        names = {name: None for entry in _entries(place, stretch) for name in entry["conditions"]}
-        _write(path, history_export.to_csv(_entries(place, stretch), list(names)))
+        names = {name: None for entry in entries(ref, stretch) for name in entry["conditions"]}
+        _write(path, history_export.to_csv(entries(ref, stretch), list(names)))
     else:
-        start = orjson.dumps({"baseline": place.name})
-        _write(path, history_export.to_json(start, place.store.history(place.name, *stretch)))
+        start = orjson.dumps({"baseline": ref.name})
+        _write(path, history_export.to_json(start, ref.store.history(ref.name, *stretch)))
 
 
-def report(place: Place, stretch: Stretch) -> str:
+def report(ref: BaselineRef, stretch: Stretch) -> str:
     from unbraid_core.report.monitoring import render_history
 
-    baseline = Baseline.model_validate_json(place.store.document(place.name))
-    return render_history(place.store.standing(place.name), baseline, _entries(place, stretch))
+    baseline = Baseline.model_validate_json(ref.store.document(ref.name))
+    return render_history(ref.store.standing(ref.name), baseline, entries(ref, stretch))
 
 
-def _entries(place: Place, stretch: Stretch) -> Iterable[dict[str, Any]]:
-    return map(orjson.loads, place.store.history(place.name, *stretch))
+def entries(ref: BaselineRef, stretch: Stretch) -> Iterable[dict[str, Any]]:
+    return map(orjson.loads, ref.store.history(ref.name, *stretch))
 
 
 def _write(path: Path, parts: Iterable[bytes]) -> None:

@@ -22,12 +22,15 @@ TRIES = 8
 
 
 @dataclass(frozen=True)
-class Kept:
+class StoredBaseline:
     """`origin` stays while the baseline is not deleted. `revision` changes with each write."""
 
     baseline: Baseline
     origin: str
     revision: str
+
+
+Kept = StoredBaseline
 
 
 class Baselines:
@@ -36,9 +39,11 @@ class Baselines:
     def __init__(self, redis: Any, owner: str, disk_free: int | None = None) -> None:
         self._redis, self.owner, self._disk_free = redis, owner, disk_free
 
-    def find(self, name: str) -> Kept | None:
+    def find(self, name: str) -> StoredBaseline | None:
         document, *marks = self._redis.hmget(self._key(name), "document", "origin", "revision")
-        return document and Kept(Baseline.model_validate_json(document), *map(bytes.decode, marks))
+        return document and StoredBaseline(
+            Baseline.model_validate_json(document), *map(bytes.decode, marks)
+        )
 
     def document(self, name: str) -> bytes:
         """The baseline as JSON."""

@@ -1,4 +1,4 @@
-"""Readings of a structure with known modes, drawn without a fit so that there can be many."""
+"""Observations of a structure with known modes, drawn without a fit so that there can be many."""
 
 import itertools
 from datetime import UTC, datetime, timedelta
@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 
 from unbraid_core.monitoring.compare import Expectation
-from unbraid_core.monitoring.observation import Reading, Sighting
+from unbraid_core.monitoring.observation import Observation, ObservedMode
 
 START = datetime(2024, 1, 1, tzinfo=UTC)
 FREQUENCIES = (1.75, 5.1, 8.1, 10.4, 11.8)
@@ -40,7 +40,7 @@ class Structure:
         self.error, self.stated, self.scatter, self.drift = error, stated or error, scatter, drift
         self.rng, self.hours = np.random.default_rng(seed), itertools.count()
 
-    def reading(self, shifts=0, without=(), extra=(), channels="abc", gains=1, **conditions):
+    def observation(self, shifts=0, without=(), extra=(), channels="abc", gains=1, **conditions):
         """`without` are modes that are not excited, and `extra` is (frequency, shape) pairs."""
         rng, count = self.rng, len(self.frequencies)
         noise = np.hypot(self.error, self.scatter) * rng.normal(size=count)
@@ -52,24 +52,24 @@ class Structure:
         ]
         gains = np.broadcast_to(gains, self.shapes.shape[1])
         places = ["abc".index(name) for name in channels]
-        return Reading(
+        return Observation(
             recorded_at=START + timedelta(hours=next(self.hours)),
             conditions=conditions,
             unit="Hz",
             channels=dict(zip(channels, gains[places], strict=True)),
             modes=[
-                self._sighting(
+                self._observed_mode(
                     frequency, (gains * (shape + 0.01 * rng.normal(size=len(gains))))[places]
                 )
                 for frequency, shape in sorted([*modes, *extra], key=lambda mode: mode[0])
             ],
         )
 
-    def readings(self, count, **options):
-        return [self.reading(**options) for _ in range(count)]
+    def observations(self, count, **options):
+        return [self.observation(**options) for _ in range(count)]
 
-    def _sighting(self, frequency, shape):
-        return Sighting(
+    def _observed_mode(self, frequency, shape):
+        return ObservedMode(
             frequency=frequency,
             frequency_sd=self.stated * frequency,
             damping_ratio=0.01,
@@ -78,8 +78,8 @@ class Structure:
         )
 
 
-def judge(baseline, reading):
-    return Expectation(baseline, reading.conditions).compare(reading)[0]
+def judge(baseline, observation):
+    return Expectation(baseline, observation.conditions).compare(observation)[0]
 
 
 def sources(entry):

@@ -45,7 +45,7 @@ class Site:
 
     def solve(self, lease, **planted):
         """What `succeed` takes."""
-        modes = self.structure.reading(**planted).modes
+        modes = self.structure.observation(**planted).modes
         sources = [Source(kind="mode", prior=None, explained_variance=0, **dict(m)) for m in modes]
         health = [each.model_copy(update={"rms": 1}) for each in _blank().summary.channel_health]
         found = {"sources": sources, "length_scales": [None] * len(modes), "warnings": []}

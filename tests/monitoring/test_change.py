@@ -21,11 +21,11 @@ def thermal(celsius, knee=0):
 
 
 def seasons(structure, temperatures, damage=0, knee=0):
-    return [structure.reading(thermal(c, knee) + damage, temperature=c) for c in temperatures]
+    return [structure.observation(thermal(c, knee) + damage, temperature=c) for c in temperatures]
 
 
-def alarms(baseline, readings):
-    return sum(judge(baseline, reading).verdict == "changed" for reading in readings)
+def alarms(baseline, observations):
+    return sum(judge(baseline, observation).verdict == "changed" for observation in observations)
 
 
 @pytest.mark.parametrize("count", [8, 40, 1000])
@@ -47,9 +47,11 @@ def test_without_an_own_error_the_band_is_students_prediction_interval(count):
 def test_the_false_alarm_rate_holds_with_few_records(records, world):
     structure, count = Structure(**world), 0
     for _ in range(20):
-        baseline = learn(structure.readings(records)).model_copy(update={"false_alarm_rate": 0.1})
+        baseline = learn(structure.observations(records)).model_copy(
+            update={"false_alarm_rate": 0.1}
+        )
         expected = Expectation(baseline, {})
-        count += sum(expected.compare(r)[0].verdict == "changed" for r in structure.readings(4))
+        count += sum(expected.compare(r)[0].verdict == "changed" for r in structure.observations(4))
 
     assert count <= stats.binom.ppf(0.95, 80, 0.1)
 
@@ -58,7 +60,7 @@ def test_slight_damage_is_seen_after_eight_records():
     structure = Structure()
 
     found = [
-        alarms(learn(structure.readings(8)), structure.readings(3, shifts=DAMAGE))
+        alarms(learn(structure.observations(8)), structure.observations(3, shifts=DAMAGE))
         for _ in range(10)
     ]
 
@@ -67,10 +69,10 @@ def test_slight_damage_is_seen_after_eight_records():
 
 def test_a_poor_estimate_has_a_wider_band():
     structure = Structure()
-    baseline = learn(structure.readings(8))
+    baseline = learn(structure.observations(8))
     structure.error = structure.stated = 0.01
 
-    assert alarms(baseline, structure.readings(20)) == 0
+    assert alarms(baseline, structure.observations(20)) == 0
 
 
 @pytest.mark.parametrize("knee", [0, 6])
@@ -88,7 +90,9 @@ def test_a_thermometer_that_errs_raises_no_alarms_in_frost():
     structure, rng = Structure((2, 5), ((1, 1, 1), (1, 0, -1))), np.random.default_rng(0)
 
     def logged(temperatures):
-        return [structure.reading(thermal(c), temperature=c + rng.normal()) for c in temperatures]
+        return [
+            structure.observation(thermal(c), temperature=c + rng.normal()) for c in temperatures
+        ]
 
     baseline = learn(logged(np.linspace(-10, 30, 80)))
 
@@ -101,7 +105,7 @@ def test_a_few_frosts_that_were_read_well_do_not_vouch_for_the_thermometer():
     structure = Structure(error=5e-4)
     baseline = learn(seasons(structure, np.linspace(-10, 30, 13)))
 
-    misread = [structure.reading(thermal(-5), temperature=-5 + error) for error in (-1.5, 1.5)]
+    misread = [structure.observation(thermal(-5), temperature=-5 + error) for error in (-1.5, 1.5)]
 
     assert alarms(baseline, misread) == 0
 
@@ -111,7 +115,7 @@ def test_conditions_that_are_outside_missing_or_unknown_are_warned_of():
     summer = learn(seasons(structure, np.linspace(10, 30, 12)))
 
     frost = judge(summer, *seasons(structure, [-10]))
-    other = judge(summer, structure.reading(thermal(12), wind=3))
+    other = judge(summer, structure.observation(thermal(12), wind=3))
 
     assert summer.knees == []
     assert (frost.verdict, frost.warnings) == ("ok", ["condition_out_of_range"])
@@ -123,13 +127,16 @@ def test_conditions_that_are_outside_missing_or_unknown_are_warned_of():
 def test_the_condition_that_matters_is_found_among_others():
     structure, rng = Structure(), np.random.default_rng(0)
 
-    def reading(celsius, damage=0):
+    def observation(celsius, damage=0):
         others = {"wind": rng.uniform(0, 9), "lanes": 2, "kelvin": celsius + 273.15}
-        return structure.reading(thermal(celsius) + damage, temperature=celsius, **others)
+        return structure.observation(thermal(celsius) + damage, temperature=celsius, **others)
 
-    baseline = learn([reading(celsius) for celsius in np.linspace(-10, 30, 30)])
+    baseline = learn([observation(celsius) for celsius in np.linspace(-10, 30, 30)])
 
-    assert [alarms(baseline, [reading(-7, d), reading(20, d)]) for d in (0, DAMAGE)] == [0, 2]
+    assert [alarms(baseline, [observation(-7, d), observation(20, d)]) for d in (0, DAMAGE)] == [
+        0,
+        2,
+    ]
 
 
 def test_a_long_history_is_thinned_without_losing_its_rare_weather():

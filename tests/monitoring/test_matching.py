@@ -16,9 +16,9 @@ def tower():
 
 
 def test_a_mode_that_is_not_excited_is_no_change_and_another_is_new(tower):
-    baseline = learn(tower.readings(8))
+    baseline = learn(tower.observations(8))
 
-    entry = judge(baseline, tower.reading(without=[2], extra=[(8.0, SWAY), (15, TWIST)]))
+    entry = judge(baseline, tower.observation(without=[2], extra=[(8.0, SWAY), (15, TWIST)]))
 
     assert sources(entry) == [0, 1, None, 3, 4]
     assert (entry.verdict, entry.new_modes, entry.warnings) == ("ok", [2, 5], [])
@@ -26,18 +26,18 @@ def test_a_mode_that_is_not_excited_is_no_change_and_another_is_new(tower):
 
 def test_a_new_mode_of_the_same_shape_far_away_is_not_the_missing_one():
     beam = Structure((2, 5, 8), [[1]] * 3)
-    baseline = learn(beam.readings(8, channels="a"))
+    baseline = learn(beam.observations(8, channels="a"))
 
-    entry = judge(baseline, beam.reading(without=[1], extra=[(6.5, [1])], channels="a"))
+    entry = judge(baseline, beam.observation(without=[1], extra=[(6.5, [1])], channels="a"))
 
     assert (sources(entry), entry.new_modes, changed(entry)) == ([0, None, 2], [1], [])
 
 
 def test_modes_that_swap_places_are_told_apart_by_shape():
     pair = Structure((2, 5, 5.1), (OTHER, SWAY, TWIST))
-    baseline = learn(pair.readings(8))
+    baseline = learn(pair.observations(8))
 
-    entry = judge(baseline, pair.reading([0, 5.1 / 5 - 1, 5 / 5.1 - 1]))
+    entry = judge(baseline, pair.observation([0, 5.1 / 5 - 1, 5 / 5.1 - 1]))
 
     assert (sources(entry), changed(entry)) == ([0, 2, 1], ["m2", "m3"])
 
@@ -45,9 +45,9 @@ def test_modes_that_swap_places_are_told_apart_by_shape():
 @pytest.mark.parametrize("shift", [-0.25, -0.02, 0.02])
 def test_close_modes_of_one_shape_that_move_together_keep_their_ids(shift):
     comb = Structure((2, 5, 5.1, 5.2, 9), [[1]] * 5)
-    baseline = learn(comb.readings(8, channels="a"))
+    baseline = learn(comb.observations(8, channels="a"))
 
-    entry = judge(baseline, comb.reading(shift, channels="a"))
+    entry = judge(baseline, comb.observation(shift, channels="a"))
 
     assert sources(entry) == [0, 1, 2, 3, 4]
     np.testing.assert_allclose([m.frequency_shift for m in entry.comparison], shift, atol=0.004)
@@ -55,14 +55,16 @@ def test_close_modes_of_one_shape_that_move_together_keep_their_ids(shift):
 
 
 def test_one_mode_far_from_its_place_is_a_change_of_that_mode_alone(tower):
-    assert changed(judge(learn(tower.readings(8)), tower.reading([-0.15, 0, 0, 0, 0]))) == ["m1"]
+    assert changed(judge(learn(tower.observations(8)), tower.observation([-0.15, 0, 0, 0, 0]))) == [
+        "m1"
+    ]
 
 
 def test_channels_are_matched_by_name_whatever_their_units(tower):
     gains = np.array([1e-6, 1, 1e6])
-    baseline = learn(tower.readings(8, gains=gains))
+    baseline = learn(tower.observations(8, gains=gains))
 
-    entry = judge(baseline, tower.reading(channels="cab", gains=gains))
+    entry = judge(baseline, tower.observation(channels="cab", gains=gains))
 
     assert sources(entry) == [0, 1, 2, 3, 4]
     assert min(mode.mac for mode in entry.comparison) > 0.99
@@ -71,9 +73,9 @@ def test_channels_are_matched_by_name_whatever_their_units(tower):
 
 @pytest.mark.parametrize("fault", [{"channels": "ac"}, {"channels": "b"}, {"gains": [1, 1e-3, 1]}])
 def test_a_lost_sensor_is_a_warning_and_damage_is_still_seen(tower, fault):
-    baseline = learn(tower.readings(8))
+    baseline = learn(tower.observations(8))
 
-    healthy, damaged = (judge(baseline, tower.reading(shift, **fault)) for shift in (0, -0.01))
+    healthy, damaged = (judge(baseline, tower.observation(shift, **fault)) for shift in (0, -0.01))
 
     assert (healthy.verdict, healthy.warnings) == ("ok", ["channel_lost"])
     assert sources(healthy) == sources(damaged) == [0, 1, 2, 3, 4]
@@ -82,7 +84,7 @@ def test_a_lost_sensor_is_a_warning_and_damage_is_still_seen(tower, fault):
 
 @pytest.mark.parametrize("without", [range(3), range(5)])
 def test_a_record_with_few_modes_says_nothing(tower, without):
-    entry = judge(learn(tower.readings(8)), tower.reading(without=without))
+    entry = judge(learn(tower.observations(8)), tower.observation(without=without))
 
     assert (entry.verdict, entry.warnings) == ("unknown", ["too_few_modes"])
 
@@ -94,7 +96,7 @@ def test_only_modes_that_recur_are_learnt_from_untidy_records():
     def untidy():
         strays = [(rng.uniform(1, 12), rng.normal(size=3)) for _ in range(rng.poisson(1))]
         without = np.flatnonzero(rng.random(5) < 0.2)
-        return slab.reading(without=without, extra=strays, channels=rng.choice(["abc", "ac"]))
+        return slab.observation(without=without, extra=strays, channels=rng.choice(["abc", "ac"]))
 
     baseline = learn([untidy() for _ in range(60)])
 
@@ -103,9 +105,9 @@ def test_only_modes_that_recur_are_learnt_from_untidy_records():
 
 
 def test_ids_last_and_are_never_given_out_twice(tower):
-    first = learn(tower.readings(5))
-    second = learn(tower.readings(5, shifts=-0.03, without=[4], extra=[(1, TWIST)]), first)
-    third = extend(second, tower.readings(5, shifts=-0.03, without=[4], extra=[(20, SWAY)]))
+    first = learn(tower.observations(5))
+    second = learn(tower.observations(5, shifts=-0.03, without=[4], extra=[(1, TWIST)]), first)
+    third = extend(second, tower.observations(5, shifts=-0.03, without=[4], extra=[(20, SWAY)]))
 
     assert [mode.mode_id for mode in second.modes] == ["m6", "m1", "m2", "m3", "m4"]
     assert [mode.mode_id for mode in third.modes] == ["m6", "m1", "m2", "m3", "m4", "m7"]
@@ -113,16 +115,18 @@ def test_ids_last_and_are_never_given_out_twice(tower):
 
 
 def test_the_same_record_counts_once(tower):
-    readings = tower.readings(3)
+    observations = tower.observations(3)
 
-    assert len(learn(readings * 2).records) == 3
-    assert len(extend(learn(readings), readings).records) == 3
+    assert len(learn(observations * 2).records) == 3
+    assert len(extend(learn(observations), observations).records) == 3
 
 
 def test_records_that_do_not_belong_together_are_refused(tower):
     with pytest.raises(InvalidBaseline, match=r"'c'.*'a', 'b'"):
-        learn([tower.reading(channels="ab"), tower.reading(channels="c")])
+        learn([tower.observation(channels="ab"), tower.observation(channels="c")])
     with pytest.raises(InvalidBaseline, match="sample_rate"):
-        learn([tower.reading(), tower.reading().model_copy(update={"unit": "cycles/sample"})])
+        learn(
+            [tower.observation(), tower.observation().model_copy(update={"unit": "cycles/sample"})]
+        )
     with pytest.raises(InvalidBaseline, match="No mode recurs"):
-        learn([tower.reading(without=[0, 1, 2, 3]), tower.reading(without=[1, 2, 3, 4])])
+        learn([tower.observation(without=[0, 1, 2, 3]), tower.observation(without=[1, 2, 3, 4])])

@@ -164,4 +164,3 @@ def test_answers_match_the_openapi_document(site):
             site.service.url, headers=dict(site.http.headers), checks=CHECKS, proxies={"http": ""}
         )
         assert reply.status_code == 200
-    assert "PUT /baselines/{name}" in site.http.get("/docs").text

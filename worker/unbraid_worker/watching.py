@@ -4,7 +4,7 @@ from dataclasses import replace
 from datetime import timedelta
 
 from unbraid_core.monitoring.compare import Expectation, with_comparison
-from unbraid_core.monitoring.observation import reading_of
+from unbraid_core.monitoring.observation import observation_of
 from unbraid_core.types.result import Notice, Result
 from unbraid_store.entries import AHEAD_SECONDS
 from unbraid_store.job import Job
@@ -38,8 +38,8 @@ class Watch:
             if job.baseline is not None:
                 summary.warnings.append(GONE)
             return result, None
-        reading = reading_of(summary, job.recorded_at, job.conditions, job.id)
-        entry, notices = self._expected.compare(reading)
+        observation = observation_of(summary, job.recorded_at, job.conditions, job.id)
+        entry, notices = self._expected.compare(observation)
         if job.recorded_at > job.created_at + timedelta(seconds=AHEAD_SECONDS):
             notices.append(AHEAD)
         result = replace(result, summary=with_comparison(summary, entry, notices))

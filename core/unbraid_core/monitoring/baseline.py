@@ -24,7 +24,7 @@ class InvalidBaseline(UnbraidError):
     code = "invalid_baseline"
 
 
-class Mode(Finite):
+class BaselineMode(Finite):
     """`frequency`, `scatter` and `seen` sum up `records`, which are what a test is made from."""
 
     mode_id: ModeId
@@ -79,7 +79,7 @@ class Baseline(Outline):
         description="The lowest and highest value of each condition that is allowed for."
     )
     knees: list[Knee] = Field(max_length=16)
-    modes: list[Mode] = Field(min_length=1, max_length=MOST_SOURCES)
+    modes: list[BaselineMode] = Field(min_length=1, max_length=MOST_SOURCES)
     modes_named: Annotated[int, Field(ge=0, le=10**9)] = Field(
         description="How many ids were ever given out, so that none is used twice."
     )

@@ -7,10 +7,17 @@ import numpy as np
 
 from unbraid_core.formats.contents import listing, quote
 from unbraid_core.monitoring import shapes
-from unbraid_core.monitoring.baseline import Baseline, Mode
-from unbraid_core.monitoring.environment import Course
-from unbraid_core.monitoring.matching import Known, Seen, match
-from unbraid_core.monitoring.observation import Entry, Followed, Reading, Sighting, State, rounded
+from unbraid_core.monitoring.baseline import Baseline, BaselineMode
+from unbraid_core.monitoring.environment import ConditionModel
+from unbraid_core.monitoring.matching import ModeSet, ReferenceSet, match
+from unbraid_core.monitoring.observation import (
+    ComparedMode,
+    Entry,
+    Observation,
+    ObservedMode,
+    State,
+    rounded,
+)
 from unbraid_core.monitoring.prediction import Prediction
 from unbraid_core.types.result import ModeComparison, Notice, Summary
 
@@ -24,7 +31,7 @@ class Expectation:
     def __init__(self, baseline: Baseline, conditions: Mapping[str, float]) -> None:
         self._baseline, self._conditions = baseline, conditions
         self._predictions = [self._predict({mode.mode_id: 1}) for mode in baseline.modes]
-        self._known = Known(
+        self._reference = ReferenceSet(
             np.array([each.centre for each in self._predictions]),
             np.sqrt([each.median(each.variances) for each in self._predictions]),
             shapes.balanced(baseline.modes, baseline.channels, baseline.channels),
@@ -36,26 +43,26 @@ class Expectation:
 
     @property
     def frequencies(self) -> list[float]:
-        return np.exp(self._known.centres).tolist()
+        return np.exp(self._reference.centres).tolist()
 
-    def compare(self, reading: Reading) -> tuple[Entry, list[Notice]]:
+    def compare(self, observation: Observation) -> tuple[Entry, list[Notice]]:
         baseline = self._baseline
-        reading = self._without_silent_channels(reading)
-        found = Seen.of(reading, baseline.channels)
-        pairs = match(self._known, found) if reading.unit == baseline.unit else {}
+        observation = self._without_silent_channels(observation)
+        found = ModeSet.of(observation, baseline.channels)
+        pairs = match(self._reference, found) if observation.unit == baseline.unit else {}
         rate = self._rate_per_mode(found, {place: index for place, (index, _) in pairs.items()})
         followed = [
-            _follow(mode, self._predictions[place], rate, reading.modes, *pairs.get(place, ()))
+            _follow(mode, self._predictions[place], rate, observation.modes, *pairs.get(place, ()))
             for place, mode in enumerate(baseline.modes)
         ]
         verdict = self._verdict(followed)
-        notices = [*_notices(baseline, reading, verdict)]
+        notices = [*_notices(baseline, observation, verdict)]
         taken = {index for index, _ in pairs.values()}
         entry = Entry(
-            **dict(reading),
+            **dict(observation),
             verdict=verdict,
             comparison=followed,
-            new_modes=[index for index in range(len(reading.modes)) if index not in taken],
+            new_modes=[index for index in range(len(observation.modes)) if index not in taken],
             warnings=list(dict.fromkeys(notice.code for notice in notices)),
         )
         return entry, notices
@@ -63,23 +70,25 @@ class Expectation:
     def _predict(self, modes: Mapping[str, float]) -> Prediction:
         baseline, given = self._baseline, self._conditions
         ranges = {name: ends for name, ends in baseline.conditions.items() if name in given}
-        return Course(baseline.records, modes, ranges).predict(baseline.knees, given)
+        return ConditionModel(baseline.records, modes, ranges).predict(baseline.knees, given)
 
-    def _rate_per_mode(self, found: Seen, sources: dict[int, int]) -> float:
+    def _rate_per_mode(self, found: ModeSet, sources: dict[int, int]) -> float:
         """Spend the record's false-alarm rate, in a way that holds however modes are correlated.
 
         Half is split between the modes. Half tests their mean shift, which shows damage that
         moves several a little; once that has spoken, each mode may have the whole rate.
         """
-        rate, known = self._baseline.false_alarm_rate, self._known
+        rate, reference = self._baseline.false_alarm_rate, self._reference
         # The mean can be learnt only from records that have all its modes.
-        steady = sorted(sources, key=lambda place: -known.seen[place])
-        misses = np.cumsum(known.records - known.seen[steady])
-        steady = steady[: np.count_nonzero(misses <= known.records / 4)]
+        steady = sorted(sources, key=lambda place: -reference.seen[place])
+        misses = np.cumsum(reference.records - reference.seen[steady])
+        steady = steady[: np.count_nonzero(misses <= reference.records / 4)]
         if len(steady) < 2:
-            return rate / (len(sources) or len(known.seen))
+            return rate / (len(sources) or len(reference.seen))
         indices = [sources[place] for place in steady]
-        weights = 1 / (known.sds[steady] ** 2 + [self._predictions[at].typical for at in steady])
+        weights = 1 / (
+            reference.sds[steady] ** 2 + [self._predictions[at].typical for at in steady]
+        )
         # Weights that followed the baseline's luck closely would understate the mean's scatter.
         weights = np.minimum(weights, np.median(weights))
         weights /= weights.sum()
@@ -88,24 +97,24 @@ class Expectation:
         low, high = mean.band(rate / 2, float(np.linalg.norm(weights * found.sds[indices])))
         return rate / 2 / len(sources) if low <= weights @ found.centres[indices] <= high else rate
 
-    def _without_silent_channels(self, reading: Reading) -> Reading:
+    def _without_silent_channels(self, observation: Observation) -> Observation:
         names = self._baseline.channels
-        silent = shapes.silent(self._known.shapes, Seen.of(reading, names).shapes)
+        silent = shapes.silent(self._reference.shapes, ModeSet.of(observation, names).shapes)
         lost = {name for name, quiet in zip(names, silent, strict=True) if quiet}
-        kept = [place for place, name in enumerate(reading.channels) if name not in lost]
+        kept = [place for place, name in enumerate(observation.channels) if name not in lost]
         modes = [
             mode.model_copy(
                 update={k: [dict(mode)[k][i] for i in kept] for k in ("shape", "phases")}
             )
-            for mode in reading.modes
+            for mode in observation.modes
         ]
-        channels = {name: rms for name, rms in reading.channels.items() if name not in lost}
-        return reading.model_copy(update={"channels": channels, "modes": modes})
+        channels = {name: rms for name, rms in observation.channels.items() if name not in lost}
+        return observation.model_copy(update={"channels": channels, "modes": modes})
 
-    def _verdict(self, followed: list[Followed]) -> State:
+    def _verdict(self, followed: list[ComparedMode]) -> State:
         if any(mode.changed for mode in followed):
             return "changed"
-        usual = self._known.seen.sum() / self._known.records
+        usual = self._reference.seen.sum() / self._reference.records
         return "ok" if 2 * sum(mode.source is not None for mode in followed) >= usual else "unknown"
 
 
@@ -116,17 +125,17 @@ def with_comparison(summary: Summary, entry: Entry, notices: list[Notice]) -> Su
 
 
 def _follow(
-    mode: Mode,
+    mode: BaselineMode,
     prediction: Prediction,
     rate: float,
-    sightings: list[Sighting],
+    observed: list[ObservedMode],
     source: int | None = None,
     mac: float | None = None,
-) -> Followed:
-    seen = None if source is None else sightings[source]
+) -> ComparedMode:
+    seen = None if source is None else observed[source]
     low, high = np.exp(prediction.band(rate, seen.frequency_sd / seen.frequency if seen else None))
     expected, damping = math.exp(prediction.centre), mode.damping_ratio
-    return Followed(
+    return ComparedMode(
         mode_id=mode.mode_id,
         source=source,
         expected_frequency=rounded(expected, 7),
@@ -140,15 +149,15 @@ def _follow(
     )
 
 
-def _notices(baseline: Baseline, reading: Reading, verdict: State) -> Iterator[Notice]:
-    if lost := [name for name in baseline.channels if name not in reading.channels]:
+def _notices(baseline: Baseline, observation: Observation, verdict: State) -> Iterator[Notice]:
+    if lost := [name for name in baseline.channels if name not in observation.channels]:
         rest = "the other channels" if len(lost) < len(baseline.channels) else "frequency alone"
         message = (
             f"The baseline's channels {listing(map(quote, lost))} are absent, dead, a copy or "
             f"silent in this record, so modes were matched on {rest}. Check the sensors."
         )
         yield Notice(code="channel_lost", message=message)
-    yield from _condition_notices(baseline, reading.conditions)
+    yield from _condition_notices(baseline, observation.conditions)
     if verdict == "unknown":
         message = (
             "Fewer than half of the baseline's modes were seen, so this record says little of "

@@ -40,7 +40,7 @@ def ranges_of(records: Sequence[HealthyRecord]) -> dict[str, tuple[float, float]
     return ranges
 
 
-class Course:
+class ConditionModel:
     """A log frequency over the healthy records, against the conditions in `ranges`.
 
     It is a weighted mean over `modes`, by id. For one mode, its weight is 1.
@@ -112,7 +112,9 @@ def knees_of(records: Sequence[HealthyRecord], ranges: Ranges) -> list[Knee]:
     if not names:
         return []
     best_seen = Counter(mode_id for each in records for mode_id in each.modes)
-    courses = [Course(records, {key: 1}, ranges) for key, _ in best_seen.most_common(KNEE_MODES)]
+    courses = [
+        ConditionModel(records, {key: 1}, ranges) for key, _ in best_seen.most_common(KNEE_MODES)
+    ]
 
     def evidence(knee: Knee | None) -> float:
         return sum(course.fit(knee).log_evidence for course in courses)

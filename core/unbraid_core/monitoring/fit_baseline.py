@@ -13,17 +13,17 @@ from unbraid_core.monitoring import environment, shapes
 from unbraid_core.monitoring.baseline import (
     MOST_RECORDS,
     Baseline,
+    BaselineMode,
     HealthyRecord,
     InvalidBaseline,
-    Mode,
 )
-from unbraid_core.monitoring.matching import Seen, match
-from unbraid_core.monitoring.observation import Reading, rounded
-from unbraid_core.monitoring.tracks import Track, gather, known_of
+from unbraid_core.monitoring.clustering import Cluster, gather, reference_of
+from unbraid_core.monitoring.matching import ModeSet, match
+from unbraid_core.monitoring.observation import Observation, rounded
 
 # A mode recurs when it is in this share of the records, and in two if there are two.
 RECURS = 0.4
-# A baseline that exists takes a further mode from no fewer sightings.
+# A baseline that exists takes a further mode from no fewer observed.
 FEWEST_TO_ADD = 3
 
 NO_MODES = (
@@ -32,27 +32,27 @@ NO_MODES = (
 )
 
 
-def learn(readings: Sequence[Reading], previous: Baseline | None = None) -> Baseline:
-    """From `readings` alone. The ids of the modes that remain, and the settings, carry over."""
-    readings = _distinct(readings)
-    scales = _scales(readings, None)
-    tracks, members = _follow(readings, scales, None)
-    if previous is not None and previous.unit == readings[0].unit:
-        now = known_of(tracks, len(readings), 0)
-        before = known_of(_tracks_of(previous, scales), len(previous.records), 0)
+def learn(observations: Sequence[Observation], previous: Baseline | None = None) -> Baseline:
+    """From `observations` alone. The ids of the modes that remain, and the settings, carry over."""
+    observations = _distinct(observations)
+    scales = _scales(observations, None)
+    clusters, members = _follow(observations, scales, None)
+    if previous is not None and previous.unit == observations[0].unit:
+        now = reference_of(clusters, len(observations), 0)
+        before = reference_of(_clusters_of(previous, scales), len(previous.records), 0)
         for old, (new, _) in match(before, now).items():
-            tracks[new].mode_id = previous.modes[old].mode_id
-    return _baseline(readings, scales, tracks, members, [], previous)
+            clusters[new].mode_id = previous.modes[old].mode_id
+    return _baseline(observations, scales, clusters, members, [], previous)
 
 
-def extend(baseline: Baseline, readings: Sequence[Reading]) -> Baseline:
-    """With `readings` as well. One from the same job or time as a record replaces that."""
-    readings = _distinct(readings)
-    scales = _scales(readings, baseline)
-    tracks, members = _follow(readings, scales, baseline)
-    again = {mark for each in readings for mark in (each.job, each.recorded_at)} - {None}
+def extend(baseline: Baseline, observations: Sequence[Observation]) -> Baseline:
+    """With `observations` as well. One from the same job or time as a record replaces that."""
+    observations = _distinct(observations)
+    scales = _scales(observations, baseline)
+    clusters, members = _follow(observations, scales, baseline)
+    again = {mark for each in observations for mark in (each.job, each.recorded_at)} - {None}
     kept = [each for each in baseline.records if not {each.job, each.recorded_at} & again]
-    return _baseline(readings, scales, tracks, members, kept, baseline)
+    return _baseline(observations, scales, clusters, members, kept, baseline)
 
 
 def spread(records: Sequence[tuple[datetime, Mapping[str, float]]]) -> list[int]:
@@ -71,11 +71,11 @@ def spread(records: Sequence[tuple[datetime, Mapping[str, float]]]) -> list[int]
     return sorted(chosen)
 
 
-def _distinct(readings: Sequence[Reading]) -> list[Reading]:
+def _distinct(observations: Sequence[Observation]) -> list[Observation]:
     """The same record twice would pass for a lack of scatter."""
     by_content = {
         tuple((mode.frequency, mode.frequency_sd) for mode in each.modes): each
-        for each in readings
+        for each in observations
         if each.modes
     }
     if not by_content:
@@ -83,11 +83,11 @@ def _distinct(readings: Sequence[Reading]) -> list[Reading]:
     return sorted(by_content.values(), key=lambda each: each.recorded_at)
 
 
-def _scales(readings: Sequence[Reading], baseline: Baseline | None) -> dict[str, float]:
+def _scales(observations: Sequence[Observation], baseline: Baseline | None) -> dict[str, float]:
     """Each channel's typical rms, once the records are seen to belong together."""
-    first = baseline or max(readings, key=lambda each: len(each.channels))
+    first = baseline or max(observations, key=lambda each: len(each.channels))
     levels: dict[str, list[float]] = {name: [] for name in first.channels}
-    for each in readings:
+    for each in observations:
         if each.unit != first.unit:
             raise InvalidBaseline(
                 f"Job {each.job} has frequencies in {each.unit} and others in {first.unit}. "
@@ -105,78 +105,80 @@ def _scales(readings: Sequence[Reading], baseline: Baseline | None) -> dict[str,
     return {name: old.get(name) or float(np.median(levels[name])) for name in names}
 
 
-def _tracks_of(baseline: Baseline, scales: dict[str, float]) -> list[Track]:
-    tracks = []
+def _clusters_of(baseline: Baseline, scales: dict[str, float]) -> list[Cluster]:
+    clusters = []
     rows = shapes.balanced(baseline.modes, baseline.channels, scales)
     for mode, row in zip(baseline.modes, rows, strict=True):
         held = [each.modes[mode.mode_id] for each in baseline.records if mode.mode_id in each.modes]
         centres, count = [math.log(frequency) for frequency, _, _ in held], len(held)
         total, counts = count * np.nan_to_num(row), count * np.isfinite(row)
-        tracks.append(Track(total, counts, 0, mode.mode_id, centres, [mode.mac] * count))
-    return tracks
+        clusters.append(Cluster(total, counts, 0, mode.mode_id, centres, [mode.mac] * count))
+    return clusters
 
 
 def _follow(
-    readings: Sequence[Reading], scales: dict[str, float], baseline: Baseline | None
-) -> tuple[list[Track], list[dict[Track, int]]]:
-    """The modes that recur, and where each is among each reading's modes."""
-    records = [Seen.of(reading, scales) for reading in readings]
+    observations: Sequence[Observation], scales: dict[str, float], baseline: Baseline | None
+) -> tuple[list[Cluster], list[dict[Cluster, int]]]:
+    """The modes that recur, and where each is among each observation's modes."""
+    records = [ModeSet.of(observation, scales) for observation in observations]
     before = len(baseline.records) if baseline else 0
     fewest = max(RECURS * len(records), FEWEST_TO_ADD if baseline else min(2, len(records)))
 
-    def old_tracks() -> list[Track]:
-        return _tracks_of(baseline, scales) if baseline else []
+    def old_clusters() -> list[Cluster]:
+        return _clusters_of(baseline, scales) if baseline else []
 
-    # The first records were matched against little, so the tracks only guide a second round.
-    drafts = _recurring(gather(records, old_tracks(), before), fewest)
-    tracks = old_tracks()
-    tracks += [Track.empty(len(scales)) for _ in drafts[len(tracks) :]]
-    found = sum(len(each.centres) for each in records) + sum(len(t.centres) for t in tracks)
-    strays = found - sum(len(track.centres) for track in drafts)
-    known = known_of(drafts, before + len(records), strays)
-    members: list[dict[Track, int]] = []
+    # The first records were matched against little, so the clusters only guide a second round.
+    drafts = _recurring(gather(records, old_clusters(), before), fewest)
+    clusters = old_clusters()
+    clusters += [Cluster.empty(len(scales)) for _ in drafts[len(clusters) :]]
+    found = sum(len(each.centres) for each in records) + sum(len(t.centres) for t in clusters)
+    strays = found - sum(len(cluster.centres) for cluster in drafts)
+    reference = reference_of(drafts, before + len(records), strays)
+    members: list[dict[Cluster, int]] = []
     for record in records:
         members.append({})
-        for place, (index, mac) in match(known, record).items():
-            tracks[place].add(record, index, mac if known.seen[place] > 1 else None)
-            members[-1][tracks[place]] = index
-    return _recurring(tracks, fewest), members
+        for place, (index, mac) in match(reference, record).items():
+            clusters[place].add(record, index, mac if reference.seen[place] > 1 else None)
+            members[-1][clusters[place]] = index
+    return _recurring(clusters, fewest), members
 
 
-def _recurring(tracks: Sequence[Track], fewest: float) -> list[Track]:
+def _recurring(clusters: Sequence[Cluster], fewest: float) -> list[Cluster]:
     """A baseline's own modes, in their order, and then the others that are seen most."""
-    others = [track for track in tracks if not track.mode_id and len(track.centres) >= fewest]
-    others.sort(key=lambda track: -len(track.centres))
-    if not (kept := [track for track in tracks if track.mode_id] + others):
+    others = [
+        cluster for cluster in clusters if not cluster.mode_id and len(cluster.centres) >= fewest
+    ]
+    others.sort(key=lambda cluster: -len(cluster.centres))
+    if not (kept := [cluster for cluster in clusters if cluster.mode_id] + others):
         raise InvalidBaseline(NO_MODES)
     return kept[:MOST_SOURCES]
 
 
 def _baseline(
-    readings: Sequence[Reading],
+    observations: Sequence[Observation],
     scales: dict[str, float],
-    tracks: list[Track],
-    members: list[dict[Track, int]],
+    clusters: list[Cluster],
+    members: list[dict[Cluster, int]],
     records: list[HealthyRecord],
     previous: Baseline | None,
 ) -> Baseline:
-    tracks.sort(key=lambda track: np.median(track.centres))
-    ids, named = _ids(tracks, previous)
-    records = records + [_healthy(*pair, ids) for pair in zip(readings, members, strict=True)]
+    clusters.sort(key=lambda cluster: np.median(cluster.centres))
+    ids, named = _ids(clusters, previous)
+    records = records + [_healthy(*pair, ids) for pair in zip(observations, members, strict=True)]
     records.sort(key=lambda each: each.recorded_at)
     records = [records[at] for at in spread([(r.recorded_at, r.conditions) for r in records])]
     ranges = environment.ranges_of(records)
     knees = environment.knees_of(records, ranges)
     middle = {name: (low + high) / 2 for name, (low, high) in ranges.items()}
     modes = []
-    for track, mode_id in ids.items():
+    for cluster, mode_id in ids.items():
         if not (held := [each.modes[mode_id] for each in records if mode_id in each.modes]):
             continue
         frequency, _, damping = np.median(held, 0)
-        usual = environment.Course(records, {mode_id: 1}, ranges).predict(knees, middle)
-        shape, phases = shapes.in_units(track.shape, scales)
+        usual = environment.ConditionModel(records, {mode_id: 1}, ranges).predict(knees, middle)
+        shape, phases = shapes.in_units(cluster.shape, scales)
         modes.append(
-            Mode(
+            BaselineMode(
                 mode_id=mode_id,
                 frequency=rounded(frequency, 7),
                 scatter=rounded(math.sqrt(usual.median(usual.scatters) + usual.typical)),
@@ -184,13 +186,13 @@ def _baseline(
                 damping_ratio=rounded(damping),
                 shape=shape,
                 phases=phases,
-                mac=round(track.mac, 4),
+                mac=round(cluster.mac, 4),
             )
         )
     settings = previous.model_dump(include={"false_alarm_rate", "persistence"}) if previous else {}
     return Baseline(
         **settings,
-        unit=readings[0].unit,
+        unit=observations[0].unit,
         channels=scales,
         conditions=ranges,
         knees=knees,
@@ -200,23 +202,27 @@ def _baseline(
     )
 
 
-def _ids(tracks: Sequence[Track], previous: Baseline | None) -> tuple[dict[Track, str], int]:
+def _ids(clusters: Sequence[Cluster], previous: Baseline | None) -> tuple[dict[Cluster, str], int]:
     named = previous.modes_named if previous else 0
     taken = {mode.mode_id for mode in previous.modes} if previous else set()
     ids = {}
-    for track in tracks:
-        if track.mode_id is None:
+    for cluster in clusters:
+        if cluster.mode_id is None:
             named = next(n for n in itertools.count(named + 1) if f"m{n}" not in taken)
-        ids[track] = track.mode_id or f"m{named}"
+        ids[cluster] = cluster.mode_id or f"m{named}"
     return ids, named
 
 
-def _healthy(reading: Reading, members: dict[Track, int], ids: dict[Track, str]) -> HealthyRecord:
-    modes = {ids[track]: reading.modes[members[track]] for track in ids if track in members}
+def _healthy(
+    observation: Observation, members: dict[Cluster, int], ids: dict[Cluster, str]
+) -> HealthyRecord:
+    modes = {
+        ids[cluster]: observation.modes[members[cluster]] for cluster in ids if cluster in members
+    }
     return HealthyRecord(
-        recorded_at=reading.recorded_at,
-        job=reading.job,
-        conditions=reading.conditions,
+        recorded_at=observation.recorded_at,
+        job=observation.job,
+        conditions=observation.conditions,
         modes={key: (m.frequency, m.frequency_sd, m.damping_ratio) for key, m in modes.items()},
-        strays=len(reading.modes) - len(modes),
+        strays=len(observation.modes) - len(modes),
     )

@@ -1,4 +1,4 @@
-"""Pair known modes with a record's, one to one, by frequency and shape.
+"""Pair reference modes with a record's, one to one, by frequency and shape.
 
 A pair scores the log odds of "this is that mode" against "that mode was not excited, and this
 one is new". The best pairing is sought under several shifts of all frequencies together, so
@@ -12,7 +12,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from unbraid_core.monitoring import shapes
-from unbraid_core.monitoring.observation import Reading
+from unbraid_core.monitoring.observation import Observation
 
 # The chance that a mode has moved on its own, and the sizes of small and large moves.
 MOVED, SMALL_MOVE, LARGE_MOVE = 0.05, 0.01, 0.04
@@ -25,7 +25,7 @@ FINEST = 1e-6
 
 
 @dataclass(frozen=True)
-class Seen:
+class ModeSet:
     """Modes' log frequencies, the standard deviation of each, and their balanced shapes."""
 
     centres: np.ndarray
@@ -33,15 +33,15 @@ class Seen:
     shapes: np.ndarray
 
     @classmethod
-    def of(cls, reading: Reading, scales: dict[str, float]) -> Self:
-        frequencies = np.array([mode.frequency for mode in reading.modes])
-        sds = np.array([mode.frequency_sd for mode in reading.modes]) / frequencies
-        rows = shapes.balanced(reading.modes, reading.channels, scales)
+    def of(cls, observation: Observation, scales: dict[str, float]) -> Self:
+        frequencies = np.array([mode.frequency for mode in observation.modes])
+        sds = np.array([mode.frequency_sd for mode in observation.modes]) / frequencies
+        rows = shapes.balanced(observation.modes, observation.channels, scales)
         return cls(np.log(frequencies), sds.clip(FINEST), rows)
 
 
 @dataclass(frozen=True)
-class Known(Seen):
+class ReferenceSet(ModeSet):
     """`sds` leave out a new record's own error, and `macs` are those of a typical record.
 
     Each mode was `seen` in so many of so many `records`, which also held `strays` other modes.
@@ -53,17 +53,20 @@ class Known(Seen):
     strays: int
 
 
-def match(known: Known, found: Seen) -> dict[int, tuple[int, float | None]]:
-    """For each known mode that is there: its place in `found`, and their MAC if one exists."""
-    if not len(known.centres) or not len(found.centres):
+def match(reference: ReferenceSet, found: ModeSet) -> dict[int, tuple[int, float | None]]:
+    """For each reference mode that is there: its place in `found`, and their MAC if one exists."""
+    if not len(reference.centres) or not len(found.centres):
         return {}
-    macs, channels, share = shapes.agreement(known.shapes, found.shapes)
-    odds = _prior_odds(known)[:, None] + _shape_odds(known, macs, channels, share)
+    macs, channels, share = shapes.agreement(reference.shapes, found.shapes)
+    odds = _prior_odds(reference)[:, None] + _shape_odds(reference, macs, channels, share)
     odds[:, found.sds > VAGUE] = -np.inf
-    gaps = found.centres - known.centres[:, None]
+    gaps = found.centres - reference.centres[:, None]
     # Most of what all modes scatter by, they do together.
-    drift = float(np.quantile(known.sds, 0.25)) + FINEST
-    own = np.maximum(known.sds**2 - drift**2, (UNEVEN * known.sds) ** 2)[:, None] + found.sds**2
+    drift = float(np.quantile(reference.sds, 0.25)) + FINEST
+    own = (
+        np.maximum(reference.sds**2 - drift**2, (UNEVEN * reference.sds) ** 2)[:, None]
+        + found.sds**2
+    )
 
     steps = np.round(gaps[(odds > 0) & (np.abs(gaps) < LARGEST_SHIFT)] / SHIFT_STEP)
     shifts = SHIFT_STEP * np.unique(np.append(steps, 0))
@@ -80,20 +83,20 @@ def match(known: Known, found: Seen) -> dict[int, tuple[int, float | None]]:
     }
 
 
-def _prior_odds(known: Known) -> np.ndarray:
+def _prior_odds(reference: ReferenceSet) -> np.ndarray:
     """Where modes often go unseen and strays are common, a distant pair is likely chance."""
-    presence = (known.seen + 1) / (known.records - known.seen + 1).clip(1)
-    strays = (known.strays + 1) / (known.records + 1) / (np.ptp(known.centres) + 1)
+    presence = (reference.seen + 1) / (reference.records - reference.seen + 1).clip(1)
+    strays = (reference.strays + 1) / (reference.records + 1) / (np.ptp(reference.centres) + 1)
     # However clean the past, a mode may go unseen while a new one shows.
     return np.log(np.minimum(presence / strays, 200))
 
 
 def _shape_odds(
-    known: Known, macs: np.ndarray, channels: np.ndarray, share: np.ndarray
+    reference: ReferenceSet, macs: np.ndarray, channels: np.ndarray, share: np.ndarray
 ) -> np.ndarray:
     """The more channels, the less likely two shapes are to agree by chance."""
     # What is left of a shape without its best channels is mostly noise.
-    usual = ((1.02 - known.macs)[:, None] / share.clip(0.01)).clip(max=0.3)
+    usual = ((1.02 - reference.macs)[:, None] / share.clip(0.01)).clip(max=0.3)
     misfit = 1 - macs
     odds = np.minimum(channels - 1, 3) * np.log(0.3 / (misfit + usual)) - misfit / (
         3 * usual + 0.02

@@ -30,7 +30,7 @@ Channels = Annotated[dict[str, Annotated[Number, Field(gt=0)]], Field(max_length
 Conditions = Annotated[dict[Name, Number], Field(max_length=16)]
 
 
-class Sighting(Finite):
+class ObservedMode(Finite):
     """A mode in one record. `shape` and `phases` have a value for each of its `channels`."""
 
     frequency: Frequency
@@ -40,7 +40,7 @@ class Sighting(Finite):
     phases: list[Number]
 
 
-class Reading(Finite):
+class Observation(Finite):
     """The modes of one record, in the order of its sources."""
 
     recorded_at: Time
@@ -48,7 +48,7 @@ class Reading(Finite):
     conditions: Conditions
     unit: Literal["Hz", "cycles/sample"]
     channels: Channels = Field(description="The rms of each channel that worked.")
-    modes: list[Sighting] = Field(max_length=MOST_SOURCES)
+    modes: list[ObservedMode] = Field(max_length=MOST_SOURCES)
 
     @model_validator(mode="after")
     def _shapes_fit(self) -> Self:
@@ -57,7 +57,7 @@ class Reading(Finite):
         return self
 
 
-class Followed(ModeComparison):
+class ComparedMode(ModeComparison):
     """A comparison, with the frequency found and the band that counts as unchanged."""
 
     expected_frequency: Frequency
@@ -66,11 +66,11 @@ class Followed(ModeComparison):
     high: Frequency
 
 
-class Entry(Reading):
+class Entry(Observation):
     """A record in a baseline's history, as it was judged when it came."""
 
     verdict: State = Field(description="Of this record alone.")
-    comparison: list[Followed] = Field(max_length=MOST_SOURCES)
+    comparison: list[ComparedMode] = Field(max_length=MOST_SOURCES)
     new_modes: list[int] = Field(max_length=MOST_SOURCES)
     warnings: list[Name] = Field(description="The codes of the comparison's warnings.")
     adopted: bool = Field(False, description="Its verdict was since overruled as healthy.")
@@ -87,33 +87,33 @@ def unit_of(sample_rate: float | None) -> Literal["Hz", "cycles/sample"]:
     return "Hz" if sample_rate else "cycles/sample"
 
 
-def reading_of(
+def observation_of(
     summary: Summary,
     recorded_at: datetime,
     conditions: dict[str, float] | None = None,
     job: str | None = None,
-) -> Reading:
+) -> Observation:
     facts, health = summary.diagnostics, summary.channel_health
     live = [i for i, each in enumerate(health) if each.status in ("ok", "clipped") and each.rms]
     duration = facts.samples / (facts.sample_rate or 1)
-    return Reading(
+    return Observation(
         recorded_at=recorded_at,
         job=job,
         conditions=conditions or {},
         unit=unit_of(facts.sample_rate),
         channels={facts.channels[index]: rounded(health[index].rms) for index in live},
-        modes=[_sighting(s, live, duration) for s in summary.sources if s.kind == "mode"],
+        modes=[_observed_mode(s, live, duration) for s in summary.sources if s.kind == "mode"],
     )
 
 
-def _sighting(mode: Source, live: list[int], duration: float) -> Sighting:
+def _observed_mode(mode: Source, live: list[int], duration: float) -> ObservedMode:
     assert mode.frequency
     assert mode.shape
     assert mode.phases
     damping = mode.damping_ratio or 0
     # Where a solver gives none: that of a lone oscillator without noise.
     sd = mode.frequency_sd or math.sqrt(damping * mode.frequency / (math.tau * duration))
-    return Sighting(
+    return ObservedMode(
         frequency=rounded(mode.frequency, 7),
         frequency_sd=rounded(sd),
         damping_ratio=rounded(damping),

@@ -7,15 +7,17 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from unbraid_core.monitoring.baseline import Mode
-from unbraid_core.monitoring.observation import Sighting
+from unbraid_core.monitoring.baseline import BaselineMode
+from unbraid_core.monitoring.observation import ObservedMode
 
 # A channel with less than this share of the best one's response has stopped listening.
 SILENT = 0.05
 
 
 def balanced(
-    modes: Sequence[Mode | Sighting], channels: Mapping[str, float], scales: Mapping[str, float]
+    modes: Sequence[BaselineMode | ObservedMode],
+    channels: Mapping[str, float],
+    scales: Mapping[str, float],
 ) -> np.ndarray:
     """(modes, scales) rows of unit length, from shapes given at `channels`."""
     size = len(modes), len(channels)

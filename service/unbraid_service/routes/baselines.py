@@ -12,7 +12,7 @@ from fastapi.responses import HTMLResponse
 
 from unbraid_core.report.monitoring import render_fleet
 from unbraid_service import context, downloads, intake, monitoring, openapi, problems, schemas
-from unbraid_service.monitoring import Place, Stretch
+from unbraid_service.monitoring import BaselineRef, Stretch
 from unbraid_service.problems import Refusal
 from unbraid_service.schemas import GivenTime
 
@@ -24,9 +24,9 @@ OF_ONE = openapi.problems(404, 413)
 WITH_BODY = openapi.problems(400, 404, 408, 413, 415)
 
 
-async def _place(request: Request, name: Annotated[schemas.BaselineName, Path()]) -> Place:
+async def _ref(request: Request, name: Annotated[schemas.BaselineName, Path()]) -> BaselineRef:
     app, owner = context.of(request)
-    return Place(app.settings.url, owner, name, app.jobs.disk_free())
+    return BaselineRef(app.settings.url, owner, name, app.jobs.disk_free())
 
 
 async def _stretch(
@@ -43,7 +43,7 @@ async def _stretch(
     return first, last
 
 
-Named = Annotated[Place, Depends(_place)]
+Named = Annotated[BaselineRef, Depends(_ref)]
 Between = Annotated[Stretch, Depends(_stretch)]
 
 
@@ -70,34 +70,34 @@ async def list_baselines(
     responses=WITH_BODY,
     openapi_extra=openapi.PUT_BASELINE,
 )
-async def put_baseline(request: Request, place: Named) -> Response:
+async def put_baseline(request: Request, ref: Named) -> Response:
     """Keep the modes that recur in `jobs` as a healthy state, or import what `GET` gave.
 
     A baseline that exists keeps its history, its settings and the id of each mode that remains.
     """
-    return await _changed(request, place, monitoring.put)
+    return await _changed(request, ref, monitoring.put)
 
 
 @router.get("/baselines/{name}", response_model=schemas.Export, responses=OF_ONE)
-async def read_baseline(request: Request, place: Named, history: bool = False) -> Response:
+async def read_baseline(request: Request, ref: Named, history: bool = False) -> Response:
     """The baseline and the structure's state. With `history=true`, all there is to export."""
     # A misspelt parameter would otherwise give a backup without the history.
     problems.refuse_other_filters(request, "history")
     if history:
         app, _ = context.of(request)
-        return await downloads.written(app, JSON, {}, monitoring.write_export, place)
-    return await _head(place)
+        return await downloads.written(app, JSON, {}, monitoring.write_export, ref)
+    return await _head(ref)
 
 
-async def _head(place: Place) -> Response:
-    return Response(await asyncio.to_thread(monitoring.head, place), media_type=JSON)
+async def _head(ref: BaselineRef) -> Response:
+    return Response(await asyncio.to_thread(monitoring.head, ref), media_type=JSON)
 
 
 @router.delete("/baselines/{name}", status_code=204, responses=OF_ONE)
-async def delete_baseline(place: Named) -> Response:
+async def delete_baseline(ref: Named) -> Response:
     """Forget the baseline and its history."""
-    await asyncio.to_thread(place.store.delete, place.name)
-    log.info("baseline deleted", extra={"baseline": place.name, "owner": place.owner})
+    await asyncio.to_thread(ref.store.delete, ref.name)
+    log.info("baseline deleted", extra={"baseline": ref.name, "owner": ref.owner})
     return Response(status_code=204)
 
 
@@ -107,19 +107,19 @@ async def delete_baseline(place: Named) -> Response:
     responses=WITH_BODY,
     openapi_extra=openapi.HEALTHY,
 )
-async def adopt_healthy(request: Request, place: Named) -> Response:
+async def adopt_healthy(request: Request, ref: Named) -> Response:
     """Add a stretch of the history to the healthy records, and clear its alarms."""
-    return await _changed(request, place, monitoring.adopt)
+    return await _changed(request, ref, monitoring.adopt)
 
 
-async def _changed(request: Request, place: Place, change: Callable[..., None]) -> Response:
+async def _changed(request: Request, ref: BaselineRef, change: Callable[..., None]) -> Response:
     app, _ = context.of(request)
     if not request.headers.get("content-type", "").lower().startswith(JSON):
         raise Refusal("unsupported_media_type", f"Send JSON, with Content-Type: {JSON}.")
     async with intake.received(request, app.spool) as body:
-        await app.pool.run(change, place, body.document)
-    log.info("baseline saved", extra={"baseline": place.name, "owner": place.owner})
-    return await _head(place)
+        await app.pool.run(change, ref, body.document)
+    log.info("baseline saved", extra={"baseline": ref.name, "owner": ref.owner})
+    return await _head(ref)
 
 
 @router.get(
@@ -129,29 +129,29 @@ async def _changed(request: Request, place: Place, change: Callable[..., None]) 
 )
 async def read_history(
     request: Request,
-    place: Named,
+    ref: Named,
     stretch: Between,
     kind: Annotated[Literal["json", "csv"], Query(alias="format")] = "json",
 ) -> Response:
     """The records compared so far, oldest first. CSV has a row for each mode of each."""
     app, _ = context.of(request)
-    saved = f"attachment; filename*=UTF-8''{quote(place.name, safe='')}-history.csv"
+    saved = f"attachment; filename*=UTF-8''{quote(ref.name, safe='')}-history.csv"
     form = ("text/csv", {"Content-Disposition": saved}) if kind == "csv" else (JSON, {})
-    return await downloads.written(app, *form, monitoring.write_history, place, stretch, kind)
+    return await downloads.written(app, *form, monitoring.write_history, ref, stretch, kind)
 
 
 @router.delete("/baselines/{name}/history", status_code=204, responses=OF_ONE)
-async def delete_history(place: Named, stretch: Between) -> Response:
+async def delete_history(ref: Named, stretch: Between) -> Response:
     """Forget a stretch of the history. The baseline's healthy records stay as they are."""
     if stretch == (None, None):
         raise Refusal("invalid_request", "Say which stretch to forget, with from, to or both.")
-    await asyncio.to_thread(place.store.delete, place.name, stretch)
-    log.info("history deleted", extra={"baseline": place.name, "owner": place.owner})
+    await asyncio.to_thread(ref.store.delete, ref.name, stretch)
+    log.info("history deleted", extra={"baseline": ref.name, "owner": ref.owner})
     return Response(status_code=204)
 
 
 @router.get("/baselines/{name}/report", response_class=HTMLResponse, responses=OF_ONE)
-async def read_history_report(request: Request, place: Named, stretch: Between) -> Response:
+async def read_history_report(request: Request, ref: Named, stretch: Between) -> Response:
     """One self-contained page: each mode over time, with its band and alarms."""
     app, _ = context.of(request)
-    return downloads.page(await app.pool.run(monitoring.report, place, stretch))
+    return downloads.page(await app.pool.run(monitoring.report, ref, stretch))
