@@ -4,8 +4,10 @@ import json
 
 import numpy as np
 import pytest
+from scipy.io import wavfile
 
 from benchmarks.files import summary_of
+from unbraid_core.errors import InvalidRecord
 from unbraid_core.formats import export
 
 MEANS = np.random.default_rng(0).normal(size=(50, 2)).astype(np.float32).T
@@ -42,3 +44,17 @@ def test_a_name_like_a_formula_stays_text(name):
     first = dict(zip(header, modes[0], strict=True))
     assert (first[f"'{name} shape"], first['a,"b" shape']) == ("1.0", "-0.5")
     assert [mode[1] for mode in modes] == ["1.0", "2.0"]
+
+
+def test_sources_as_sound():
+    means = np.vstack([1000 * MEANS, np.zeros((1, 50), np.float32)])
+    rate, frames = wavfile.read(io.BytesIO(export.to_wav(summary_of(3, 50), means, None)))
+    assert (rate, frames.dtype) == (100, np.float32)
+    np.testing.assert_allclose(np.abs(frames).max(axis=0), [0.9, 0.9, 0], rtol=1e-6)
+    np.testing.assert_allclose(frames[:, 1] / frames[0, 1], MEANS[1] / MEANS[1, 0], rtol=1e-5)
+
+
+@pytest.mark.parametrize(("rate", "said"), [(None, "no sample_rate"), (0.1, "0.1 Hz")])
+def test_sound_needs_a_rate(rate, said):
+    with pytest.raises(InvalidRecord, match=said):
+        export.wav_bytes(MEANS, rate)

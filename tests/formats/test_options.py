@@ -93,3 +93,14 @@ def test_an_array_loads_no_heavy_library(tmp_path, signals):
         "sys.exit(sorted({'torch', 'polars', 'scipy', 'h5py'} & set(sys.modules)) or 0)"
     )
     subprocess.run([sys.executable, "-c", script, tmp_path / "a.npy"], check=True)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_missing_values(table, signals, dtype):
+    signals[1, 7:9] = -999.9, 0
+    options = {"missing_values": [-999.9, 0]}
+    for record in (
+        read(table(HEAD), **options),
+        read_array(signals.astype(dtype), RecordOptions(**options)),
+    ):
+        assert np.argwhere(np.isnan(record.signals)).tolist() == [[1, 7], [1, 8]]

@@ -7,13 +7,13 @@ from typing import Any
 
 from unbraid_core.errors import InvalidRecord, TooLarge
 from unbraid_core.formats.arrays import read_array
-from unbraid_core.formats.building import build_record
-from unbraid_core.formats.opening import open_file
+from unbraid_core.formats.detect import open_file
+from unbraid_core.formats.to_record import build_record
 from unbraid_core.limits import MOST_CHANNELS, check_values
 from unbraid_core.types.read_options import RecordOptions
 from unbraid_core.types.record import Record
 
-__all__ = ["read", "read_array", "read_files"]
+__all__ = ["build_record", "open_file", "read", "read_array", "read_files"]
 
 PathLike = str | os.PathLike[str]
 

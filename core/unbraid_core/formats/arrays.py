@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from unbraid_core.errors import InvalidRecord
-from unbraid_core.formats.building import build_record
 from unbraid_core.formats.contents import Column, Contents
+from unbraid_core.formats.to_record import build_record
 from unbraid_core.types.read_options import RecordOptions
 from unbraid_core.types.record import Record, make_record
 
@@ -22,7 +22,7 @@ def read_array(signals: ArrayLike, options: RecordOptions) -> Record:
     conditions = options.conditions or {}
     numbers = {name: value for name, value in conditions.items() if not isinstance(value, str)}
     by_name = isinstance(options.labels, str) or len(numbers) < len(conditions)
-    whole = not (by_name or options.window or options.columns is not None)
+    whole = not (by_name or options.missing_values or options.window or options.columns is not None)
     if whole:
         return make_record(
             signals,

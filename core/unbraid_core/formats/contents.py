@@ -5,9 +5,11 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from unbraid_core.errors import InvalidRecord, TooLarge
 from unbraid_core.limits import FEWEST_SAMPLES, MOST_CHANNELS, MOST_UPLOAD_BYTES, check_values
+from unbraid_core.types.messages import listing, quote
 from unbraid_core.types.read_options import RecordOptions
 from unbraid_core.types.result import Notice
 
@@ -47,22 +49,19 @@ class Contents:
     named_by_columns: bool = False
 
 
-def quote(name: object) -> str:
-    """Text from a file, short enough for a message."""
-    text = str(name)
-    return repr(text if len(text) <= 50 else f"{text[:24]}…{text[-24:]}")
-
-
-def listing(items: Iterable[str], room: int = 400) -> str:
-    """As many items as fit, so that a message stays short however large the file."""
-    every = list(items)
-    shown = int(np.searchsorted(np.cumsum([len(item) + 2 for item in every]), room)) or 1
-    more = f" and {len(every) - shown} more" if len(every) > shown else ""
-    return ", ".join(every[:shown]) + more
-
-
 def left_out(names: Iterable[str], why: str) -> Notice:
     return Notice(code="left_out", message=f"Left out {listing(map(quote, names))}: {why}.")
+
+
+def without_markers(values: np.ndarray, markers: ArrayLike) -> np.ndarray:
+    """NaN in place of each value that stands for a missing sample."""
+    markers = np.ravel(markers)
+    if values.dtype.kind == "f":
+        # -999.9 is another number in float32 than in float64, also once it has been widened.
+        with np.errstate(over="ignore"):
+            markers = np.concatenate([markers, markers.astype(np.float32)])
+    marked = np.isin(values, markers)
+    return np.where(marked, np.float32(np.nan), values) if marked.any() else values
 
 
 def check_shape(samples: int, columns: int, options: RecordOptions) -> None:

@@ -1,4 +1,4 @@
-"""A result as JSON, npz or CSV. `means` and `variances` are (sources, samples), or None."""
+"""A result as JSON, npz, CSV or WAV. `means` and `variances` are (sources, samples), or None."""
 
 import csv
 import io
@@ -8,10 +8,13 @@ from typing import Any
 import numpy as np
 import orjson
 
+from unbraid_core.errors import InvalidRecord
 from unbraid_core.types.result import Summary
 
 # What a spreadsheet takes for the start of a formula, in half and full width.
 FORMULA_STARTS = tuple("=+-@＝＋－＠")
+# Players clip at 1, and overshoot a little when they resample.
+WAV_PEAK = 0.9
 MODE_FIELDS = ("frequency", "frequency_sd", "damping_ratio", "damping_ratio_sd", "mpc")
 
 
@@ -52,6 +55,31 @@ def to_csv(summary: Summary, means: np.ndarray | None, variances: np.ndarray | N
             columns |= {f"{kind}_{source}": row for source, row in enumerate(rows)}
     file = io.BytesIO()
     pl.DataFrame(columns).write_csv(file)
+    return file.getvalue()
+
+
+def to_wav(summary: Summary, means: np.ndarray | None, variances: np.ndarray | None) -> bytes:
+    """Each source's mean as one channel, scaled so that it can be played."""
+    if means is None or len(means) == 0:
+        raise InvalidRecord("The result has no source to write as sound. Ask for json instead.")
+    peaks = np.abs(means).max(axis=1, keepdims=True)
+    scaled = means * (WAV_PEAK / np.where(peaks > 0, peaks, 1))
+    return wav_bytes(scaled, summary.diagnostics.sample_rate)
+
+
+def wav_bytes(rows: np.ndarray, sample_rate: float | None) -> bytes:
+    """(channels, samples) as 32-bit floats, with silence for a missing sample."""
+    from scipy.io import wavfile
+
+    # The header holds whole numbers of 32 bits: the rate, and the bytes in one second.
+    if sample_rate is None or not 1 <= sample_rate < 2**30 / len(rows):
+        has = f"a rate of {sample_rate:g} Hz" if sample_rate else "no sample_rate"
+        raise InvalidRecord(
+            f"The record has {has}, which a WAV file cannot state. Ask for npz or csv, or send "
+            "the record again with sample_rate."
+        )
+    file = io.BytesIO()
+    wavfile.write(file, round(sample_rate), np.nan_to_num(rows.T.astype(np.float32), copy=False))
     return file.getvalue()
 
 

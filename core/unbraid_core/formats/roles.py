@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from unbraid_core.formats import words
+from unbraid_core.formats import vocabulary
 from unbraid_core.formats.contents import Column, Role
 
 # This many values settle nearly every column, however long it is.
@@ -61,10 +61,14 @@ def _join_calendar(columns: list[Column]) -> None:
 def _apply_rate_column(columns: list[Column]) -> None:
     """A column such as dt or sample_rate that repeats one value gives the others their rate."""
     for column in columns:
-        if column.role or column.values.dtype.kind in "Mm" or not words.stated_rate(column.name, 1):
+        if (
+            column.role
+            or column.values.dtype.kind in "Mm"
+            or not vocabulary.stated_rate(column.name, 1)
+        ):
             continue
         values = np.unique(_present(column.values))
-        if len(values) == 1 and (rate := words.stated_rate(column.name, float(values[0]))):
+        if len(values) == 1 and (rate := vocabulary.stated_rate(column.name, float(values[0]))):
             column.role = "setting"
             for other in columns:
                 other.rate = other.rate or rate
@@ -72,29 +76,29 @@ def _apply_rate_column(columns: list[Column]) -> None:
 
 def _role(column: Column) -> Role:
     name, values = column.name, column.values
-    if values.dtype.kind in "Mm" or words.is_time(name):
+    if values.dtype.kind in "Mm" or vocabulary.is_time(name):
         return "time"
     head = _present(values[:PROBE])
     steps = np.diff(head)
     whole = len(head) >= FEWEST_TELLING and bool((head == np.rint(head)).all())
-    if words.hints_at_time(name, column.unit):
-        is_part = " ".join(words.words(name)) in words.CLOCK_PARTS
+    if vocabulary.hints_at_time(name, column.unit):
+        is_part = " ".join(vocabulary.words(name)) in vocabulary.CLOCK_PARTS
         if _rises(values) or (is_part and whole) or _is_steady(steps):
             return "time"
     if whole and (np.mean(np.abs(steps) == 1) > 0.9 and abs(np.sign(steps).mean()) > 0.8):
         return "counter"
-    if whole and words.is_counter(name) and _rises(values):
+    if whole and vocabulary.is_counter(name) and _rises(values):
         return "counter"
     return "ramp" if _is_even(head) and _never_turns(values) else "sensor"
 
 
 def _could_be_time(column: Column, leading: bool) -> bool:
     """Whether a column that is not named as time must be it, in a table that has no other."""
-    name = words.words(words.leaf(column.name))
+    name = vocabulary.words(vocabulary.leaf(column.name))
     if column.role == "ramp":
-        has_other_unit = column.unit or words.BRACKETS.search(column.name)
+        has_other_unit = column.unit or vocabulary.BRACKETS.search(column.name)
         return not has_other_unit and not any(word.startswith("freq") for word in name)
-    if column.role != "sensor" or not (words.is_t(column.name) or (leading and not name)):
+    if column.role != "sensor" or not (vocabulary.is_t(column.name) or (leading and not name)):
         return False
     head = _present(column.values[:PROBE])
     return (_is_steady(np.diff(head)) or _is_staircase(head)) and _rises(column.values)

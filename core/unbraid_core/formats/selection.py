@@ -5,16 +5,17 @@ from collections.abc import Callable, Sequence
 from pathlib import PurePath
 
 from unbraid_core.errors import InvalidRecord
-from unbraid_core.formats import words
-from unbraid_core.formats.contents import Column, Contents, listing, quote
+from unbraid_core.formats import vocabulary
+from unbraid_core.formats.contents import Column, Contents
+from unbraid_core.types.messages import listing, quote
 
 LONGEST_NAME = 200
 # From strict to lenient: as written, in any case, without the unit, without the groups.
 SPELLINGS: tuple[Callable[[str], str], ...] = (
     str,
     lambda name: name.strip().casefold(),
-    lambda name: words.BRACKETS.sub("", name).strip().casefold(),
-    lambda name: words.leaf(name).casefold(),
+    lambda name: vocabulary.BRACKETS.sub("", name).strip().casefold(),
+    lambda name: vocabulary.leaf(name).casefold(),
 )
 
 

@@ -3,16 +3,24 @@
 from datetime import datetime
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from unbraid_core.limits import MOST_CHANNELS
 from unbraid_core.types.spec import Strict
 
+
+def _not_true_or_false(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("Give a number, not true or false")
+    return value
+
+
+Number = Annotated[float, BeforeValidator(_not_true_or_false)]
 Name = Annotated[str, Field(max_length=200)]
 
 
 class RecordOptions(Strict):
-    sample_rate: Annotated[float, Field(gt=0)] | None = Field(
+    sample_rate: Annotated[float, Field(gt=0), BeforeValidator(_not_true_or_false)] | None = Field(
         None, description="Hz. A given rate wins over the file's own."
     )
     time_axis: Literal[0, 1] | None = Field(
@@ -27,13 +35,16 @@ class RecordOptions(Strict):
     labels: list[float] | Name | None = Field(
         None, description="One number per sample or, for a file, a column's name."
     )
-    dataset: Name | None = Field(None, description="Which array or sheet of the file.")
-    window: tuple[float, float] | None = Field(
+    missing_values: Annotated[list[Number], Field(max_length=32)] | None = Field(
+        None, description="Markers that stand for a missing sample, such as -9999."
+    )
+    dataset: Name | None = Field(None, description="Which array, sheet, group or run of the file.")
+    window: tuple[Number, Number] | None = Field(
         None, description="[start, end] in seconds from the record's start."
     )
     recorded_at: datetime | None = Field(
         None, description="When the record was made (RFC 3339). No zone means UTC."
     )
-    conditions: Annotated[dict[Name, float | Name], Field(max_length=16)] | None = Field(
+    conditions: Annotated[dict[Name, Number | Name], Field(max_length=16)] | None = Field(
         None, description="What else moves the modes: a number each, or a column's name."
     )

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
-from unbraid_core.formats.stamps import is_stamp
+from unbraid_core.formats.time.timestamps import is_stamp
 
 # A space stands for any run of blanks. Among equally good separators, the earlier wins.
 SEPARATORS = ("\t", ";", "|", ",", " ")

@@ -7,9 +7,10 @@ import numpy as np
 from pymseed import MS3Record, MS3TraceList, sourceid2nslc
 
 from unbraid_core.errors import InvalidRecord
-from unbraid_core.formats.alignment import SPARSEST
-from unbraid_core.formats.clocks import simplest
-from unbraid_core.formats.contents import Column, Contents, check_shape, cut_short, listing, quote
+from unbraid_core.formats.contents import Column, Contents, check_shape, cut_short
+from unbraid_core.formats.time.alignment import SPARSEST
+from unbraid_core.formats.time.clocks import simplest
+from unbraid_core.types.messages import listing, quote
 from unbraid_core.types.read_options import RecordOptions
 from unbraid_core.types.result import Notice
 

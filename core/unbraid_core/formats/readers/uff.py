@@ -7,10 +7,10 @@ import numpy as np
 import pyuff
 
 from unbraid_core.errors import InvalidRecord
-from unbraid_core.formats import words
-from unbraid_core.formats.clocks import simplest
+from unbraid_core.formats import vocabulary
 from unbraid_core.formats.contents import Column, Contents, check_shape, cut_short, left_out
-from unbraid_core.formats.stamps import read_moment
+from unbraid_core.formats.time.clocks import simplest
+from unbraid_core.formats.time.timestamps import read_moment
 from unbraid_core.types.read_options import RecordOptions
 
 GENERAL, TIME_RESPONSE = 0, 1
@@ -76,7 +76,7 @@ def _columns(name: str, data: dict[str, Any], start: np.datetime64 | None) -> li
     length, unit = data["num_pts"], data.get("abscissa_axis_units_lab", "")
     if len(data["data"]) < length:
         raise cut_short(f"a data set promises {length:,} values and has {len(data['data']):,}")
-    seconds = words.SECONDS_IN.get(unit.strip().casefold(), 1.0)
+    seconds = vocabulary.SECONDS_IN.get(unit.strip().casefold(), 1.0)
     channel = Column(name, data["data"][:length], role="sensor", start=start)
     if not data["abscissa_spacing"]:
         return [Column("time (s)", data["x"][:length] * seconds), channel]

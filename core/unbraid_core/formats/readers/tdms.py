@@ -7,9 +7,9 @@ import numpy as np
 from nptdms import TdmsChannel, TdmsFile
 
 from unbraid_core.errors import InvalidRecord
-from unbraid_core.formats.binary.settings import Settings
-from unbraid_core.formats.binary.variables import NUMERIC
 from unbraid_core.formats.contents import Column, Contents, check_shape, choose, cut_short
+from unbraid_core.formats.readers.metadata import Metadata
+from unbraid_core.formats.readers.variables import NUMERIC
 from unbraid_core.types.read_options import RecordOptions
 from unbraid_core.types.result import Notice
 
@@ -69,13 +69,13 @@ def _column(file: TdmsFile, listed: TdmsChannel, shares_name: bool) -> Column:
         if own.get("wf_increment") == 1:
             del own["wf_increment"]
     levels = {"": file.properties, "group/": group.properties, "group/channel/": own}
-    settings = Settings(
+    metadata = Metadata(
         {f"{at}{key}": value for at, values in levels.items() for key, value in values.items()}
     )
     name = f"{group.name}/{channel.name}" if shares_name else channel.name
     where, offset = "group/channel", float(own.get("wf_start_offset", 0.0))
-    rate, start = settings.rate(where), settings.start(where)
+    rate, start = metadata.rate(where), metadata.start(where)
     if start is not None:
         start += np.timedelta64(round(offset * 1e6), "us")
-    unit = settings.unit(where)
+    unit = metadata.unit(where)
     return Column(name, channel[:], unit, rate=rate, start=start, offset=offset if rate else None)

@@ -12,7 +12,7 @@ from unbraid_core.types.result import Notice
 ON_GRID = 0.02
 # Where clocks and counters start again: parts of a date, decimal fractions, and integer widths.
 PERIODS = (60, 3600, 43200, 86400, 1e3, 1e6, 1e9, 2**8, 2**16, 2**24, 2**32)
-# Rows that reach a computer together get nearly one time. Such packets are short.
+# Rows that longest_step a computer together get nearly one time. Such packets are short.
 LONGEST_PACKET = 64
 
 
@@ -22,18 +22,18 @@ class BrokenClock(InvalidRecord):
 
 @dataclass(frozen=True)
 class Timing:
-    """`step` and `first` are in the times' own unit. `doubt` is the step's relative error.
+    """`step` and `first` are in the times' own unit. `relative_error` is the step's.
 
     `rows` are those to use, in order, or None for all. `positions` is the place of each in steps
-    from the first: None if consecutive, integers if on the grid. Rows further apart than `reach`
-    steps have a gap between them.
+    from the first: None if consecutive, integers if on the grid. Rows further apart than
+    `longest_step` have a gap between them.
     """
 
     step: float
     first: float
-    doubt: float = 0.0
+    relative_error: float = 0.0
     positions: np.ndarray | None = None
-    reach: float = 1.5
+    longest_step: float = 1.5
     rows: np.ndarray | None = None
     notices: tuple[Notice, ...] = ()
 
@@ -120,12 +120,14 @@ def _packets(times: np.ndarray) -> Timing | None:
     if len(heads) < 2:
         raise BrokenClock("it moves too seldom to give a rate")
     ticks, sizes = np.diff(times[heads]), np.diff(heads)
-    gaps = ticks > _reach(ticks)
+    gaps = ticks > _longest_step(ticks)
     step, first, error = _line(heads, times[heads])
     if not gaps.any() and error <= max(step, 0.5 * np.median(ticks)) * 1.01:
         message = "Several rows share each time, so the rows were taken as evenly spaced."
-        doubt = min(error / (times[-1] - times[0]), 1e-3)
-        return Timing(step, first, doubt, notices=(Notice(code="coarse_times", message=message),))
+        relative_error = min(error / (times[-1] - times[0]), 1e-3)
+        return Timing(
+            step, first, relative_error, notices=(Notice(code="coarse_times", message=message),)
+        )
     # Spread each packet up to the next, or at the usual step where a gap or the end follows.
     step = ticks[~gaps].sum() / sizes[~gaps].sum()
     paces = np.append(np.where(gaps, np.minimum(step, ticks / sizes), ticks / sizes), step)
@@ -148,28 +150,30 @@ def _on_grid(times: np.ndarray, noise: float) -> Timing | None:
     for positions in attempts:
         step, first, error = _line(positions, times)
         if error <= 0.55 * rounding + ON_GRID * step:
-            doubt = min((error + noise) / (times[-1] - times[0]), 1e-3)
+            relative_error = min((error + noise) / (times[-1] - times[0]), 1e-3)
             whole = positions[-1] == len(steps)
             first = float(times[0]) if error <= noise else first
-            return Timing(step, first, doubt, None if whole else positions.astype(np.int64))
+            return Timing(
+                step, first, relative_error, None if whole else positions.astype(np.int64)
+            )
     return None
 
 
 def _jittered(times: np.ndarray) -> Timing:
     steps = np.diff(times)
-    reach = _reach(steps)
-    step = float(steps[steps <= reach].mean())
-    scatter = steps[steps <= reach].std() / step
+    longest_step = _longest_step(steps)
+    step = float(steps[steps <= longest_step].mean())
+    scatter = steps[steps <= longest_step].std() / step
     message = (
         f"The times are uneven (steps vary by {scatter:.0%}), so the record was resampled "
         "onto an even grid."
     )
     notices = (Notice(code="resampled", message=message),)
     positions = (times - times[0]) / step
-    return Timing(step, float(times[0]), 0.0, positions, reach / step, notices=notices)
+    return Timing(step, float(times[0]), 0.0, positions, longest_step / step, notices=notices)
 
 
-def _reach(steps: np.ndarray) -> float:
+def _longest_step(steps: np.ndarray) -> float:
     """The longest step that is jitter rather than a gap."""
     usual, long = np.quantile(steps, [0.5, 0.9], method="lower")
     return float(max(1.55 * usual, usual + 4 * (long - usual)))

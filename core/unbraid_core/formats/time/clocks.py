@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from unbraid_core.errors import InvalidRecord
-from unbraid_core.formats import words
-from unbraid_core.formats.contents import Column, quote
-from unbraid_core.formats.timing import Timing
+from unbraid_core.formats import vocabulary
+from unbraid_core.formats.contents import Column
+from unbraid_core.formats.time.grid import Timing
+from unbraid_core.types.messages import quote
 from unbraid_core.types.result import Notice
 
 UNITS = {1.0: "seconds", 1e-3: "milliseconds", 1e-6: "microseconds", 1e-9: "nanoseconds"}
@@ -70,7 +71,7 @@ def _clock(column: Column) -> Clock:
         return Clock(column, times, float(first / np.timedelta64(1, "s")), noise, 1.0, None)
     zero, times = float(first), np.subtract(values, first, dtype=np.float64)
     precision = np.finfo(values.dtype if values.dtype.kind == "f" else np.float64).eps
-    unit = words.time_unit(column.name, column.unit) if column.role == "time" else None
+    unit = vocabulary.time_unit(column.name, column.unit) if column.role == "time" else None
     start = None
     if column.role == "time":
         unit, start = _epoch(zero, usual_step(times), unit, column.name)
@@ -96,7 +97,7 @@ def _epoch(
         plausible = unit is not None or step * each <= 1000 or (step * each) % 1800 == 0
         if UNIX_SECONDS[0] < first * each < UNIX_SECONDS[1] and plausible:
             return each, moment(first * each)
-    if unit == DAY or (unit is None and (0 < step < 2e-5 or "date" in words.words(name))):
+    if unit == DAY or (unit is None and (0 < step < 2e-5 or "date" in vocabulary.words(name))):
         for epoch in EPOCH_DAYS:
             if UNIX_SECONDS[0] < (first - epoch) * DAY < UNIX_SECONDS[1]:
                 return DAY, moment((first - epoch) * DAY)
@@ -136,7 +137,7 @@ def settle_unit(clock: Clock, timing: Timing, rate: float | None) -> tuple[float
     )
 
 
-def simplest(rate: float, doubt: float) -> float:
+def simplest(rate: float, relative_error: float) -> float:
     """The rate with the fewest digits that the times cannot tell from the measured one."""
     rounded = (float(f"{rate:.{digits}g}") for digits in range(1, 13))
-    return next((each for each in rounded if abs(each / rate - 1) <= doubt + 1e-11), rate)
+    return next((each for each in rounded if abs(each / rate - 1) <= relative_error + 1e-11), rate)

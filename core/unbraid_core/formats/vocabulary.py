@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 
-def _vocabulary(text: str) -> set[str]:
+def _word_set(text: str) -> set[str]:
     return set(text.split())
 
 
@@ -23,13 +23,13 @@ SECONDS_IN = {
 }
 # Units that can only be a clock's when they are a column's whole name, and the calendar's parts.
 CLOCK_PARTS = {word for word in SECONDS_IN if len(word) > 1} - {"min", "hr"} | {"year", "month"}
-TIME_WORDS = _vocabulary(
+TIME_WORDS = _word_set(
     "time times timestamp timestamps stamp datetime date elapsed epoch epoc utc unix unixtime "
     "uptime clock tick ticks zeit uhrzeit zeitstempel datum temps tiempo tempo tijd tid czas čas "
     "aika hora heure zaman время 时间 時間 時刻 시간"
 )
-QUALIFIERS = _vocabulary("absolute abs relative rel local sample system device gps in of since")
-COUNTER_WORDS = _vocabulary(
+QUALIFIERS = _word_set("absolute abs relative rel local sample system device gps in of since")
+COUNTER_WORDS = _word_set(
     "index idx counter count cnt record rec sample samples seq sequence packet frame row line "
     "scan no nr num number n i id unnamed point step"
 )

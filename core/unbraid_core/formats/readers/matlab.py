@@ -11,9 +11,9 @@ import numpy as np
 from scipy.io import loadmat, whosmat
 from scipy.io.matlab import MatlabFunction, MatlabOpaque, mat_struct
 
-from unbraid_core.formats.binary.settings import Settings
-from unbraid_core.formats.binary.variables import Variable, array_variables, read_variables
 from unbraid_core.formats.contents import Contents, check_unpacked, cut_short
+from unbraid_core.formats.readers.metadata import Metadata
+from unbraid_core.formats.readers.variables import Variable, array_variables, read_variables
 from unbraid_core.types.read_options import RecordOptions
 
 HINT = (
@@ -28,7 +28,7 @@ EAGER_VALUES = 100_000
 
 def read(path: Path, options: RecordOptions) -> Contents:
     _check_sizes(path)
-    variables, settings = [], Settings()
+    variables, metadata = [], Metadata()
     try:
         listed = whosmat(str(path), appendmat=False)
     except TypeError:  # scipy cannot list a file that holds an object.
@@ -41,11 +41,11 @@ def read(path: Path, options: RecordOptions) -> Contents:
     for name, value in _load(path, rest).items():
         for key, array in _flatten(name, value) if not name.startswith("__") else ():
             if array.size <= 1 or array.dtype.kind in "US":
-                settings.add(key, array)
+                metadata.add(key, array)
             variables += array_variables(key, array.shape, array.dtype, partial(np.asarray, array))
     order = {name: index for index, (name, _, _) in enumerate(listed)}
     variables.sort(key=lambda variable: order.get(variable.name.partition("/")[0], 0))
-    return read_variables(variables, settings, options, HINT)
+    return read_variables(variables, metadata, options, HINT)
 
 
 def _load(path: Path, names: list[str] | None) -> dict[str, object]:

@@ -9,7 +9,8 @@ from importlib import import_module
 from pathlib import Path, PurePath
 
 from unbraid_core.errors import InvalidRecord, TooLarge, UnbraidError, UnsupportedFormat
-from unbraid_core.formats.contents import Contents, check_unpacked, cut_short, quote
+from unbraid_core.formats.contents import Contents, check_unpacked, cut_short
+from unbraid_core.types.messages import quote
 from unbraid_core.types.read_options import RecordOptions
 
 SUPPORTED = (
@@ -19,15 +20,15 @@ SUPPORTED = (
 # Each reader is a module with `read(path, options) -> Contents`, imported when it is needed.
 READERS = {
     "text": "text",
-    "NumPy": "binary.numpy_files",
-    "MATLAB": "binary.matlab",
-    "HDF5": "binary.hdf5",
-    "Parquet": "binary.parquet",
-    "Excel": "binary.excel",
-    "WAV": "binary.wav",
-    "TDMS": "binary.tdms",
-    "UFF": "binary.uff",
-    "miniSEED": "binary.mseed",
+    "NumPy": "numpy_files",
+    "MATLAB": "matlab",
+    "HDF5": "hdf5",
+    "Parquet": "parquet",
+    "Excel": "excel",
+    "WAV": "wav",
+    "TDMS": "tdms",
+    "UFF": "uff",
+    "miniSEED": "mseed",
 }
 SIGNATURES = {
     "gzip": rb"\x1f\x8b",
@@ -74,7 +75,7 @@ def open_file(name: str, path: Path, options: RecordOptions) -> Contents:
                 kind = _format(name.removesuffix(".gz"), path)
             if kind not in READERS:
                 raise UnsupportedFormat(f"It is packed twice. Unpack it, and send {SUPPORTED}.")
-            contents = import_module(f"{__package__}.{READERS[kind]}").read(path, options)
+            contents = import_module(f"{__package__}.readers.{READERS[kind]}").read(path, options)
     except UnbraidError as error:
         raise type(error)(f"{quote(name)}: {error}") from None
     except MemoryError:
@@ -83,10 +84,10 @@ def open_file(name: str, path: Path, options: RecordOptions) -> Contents:
         ) from None
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
         raise InvalidRecord(f"{quote(name)} cannot be opened: {error.strerror}.") from None
+    except (KeyboardInterrupt, SystemExit, GeneratorExit):
+        raise
     except BaseException as error:
-        # Libraries fail on damaged files in every way; those in Rust with a BaseException.
-        if not isinstance(error, Exception) and type(error).__name__ != "PanicException":
-            raise
+        # Libraries raise anything on a damaged file, and a panic in Rust is no Exception.
         cause = str(error).replace(str(path), "the file").strip().partition("\n")[0][:200]
         raise InvalidRecord(
             f"{quote(name)} is damaged, cut short or not the {kind} file that it seems to be "

@@ -9,11 +9,12 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from unbraid_core.formats.binary.settings import LARGEST_SETTING, Settings
-from unbraid_core.formats.binary.variables import Variable, array_variables, read_variables
-from unbraid_core.formats.contents import Contents, check_unpacked, left_out, listing, quote
-from unbraid_core.formats.words import is_time
+from unbraid_core.formats.contents import Contents, check_unpacked, left_out
+from unbraid_core.formats.readers.metadata import LARGEST_SETTING, Metadata
+from unbraid_core.formats.readers.variables import Variable, array_variables, read_variables
+from unbraid_core.formats.vocabulary import is_time
 from unbraid_core.limits import FEWEST_SAMPLES, MOST_CHANNELS
+from unbraid_core.types.messages import listing, quote
 from unbraid_core.types.read_options import RecordOptions
 
 ELSEWHERE = "data in another file is never read. Save the numbers in the file itself"
@@ -21,18 +22,18 @@ ELSEWHERE = "data in another file is never read. Save the numbers in the file it
 
 def read(path: Path, options: RecordOptions) -> Contents:
     variables: list[Variable] = []
-    settings, outside = Settings(), []
+    metadata, outside = Metadata(), []
     with h5py.File(path, "r", locking=False) as file:
-        _add_attributes("", file, settings)
+        _add_attributes("", file, metadata)
         for name, item in _walk(file):
             if item is None or (isinstance(item, h5py.Dataset) and _is_elsewhere(item)):
                 outside.append(name)
                 continue
-            _add_attributes(f"{name}/", item, settings)
+            _add_attributes(f"{name}/", item, metadata)
             if isinstance(item, h5py.Dataset) and item.shape is not None:
-                variables += _scan(name, item, settings)
+                variables += _scan(name, item, metadata)
         hint = f"{listing(map(quote, outside), 200)}: {ELSEWHERE}." if outside else ""
-        contents = read_variables(variables, settings, options, hint)
+        contents = read_variables(variables, metadata, options, hint)
     if outside:
         contents.notices.append(left_out(outside, ELSEWHERE))
     return contents
@@ -66,26 +67,26 @@ def _is_matlab_cell(item: h5py.HLObject) -> bool:
     )
 
 
-def _add_attributes(prefix: str, item: h5py.HLObject, settings: Settings) -> None:
+def _add_attributes(prefix: str, item: h5py.HLObject, metadata: Metadata) -> None:
     for key in item.attrs:
         # An attribute of a type that h5py lacks says nothing that is needed here.
         with suppress(OSError, TypeError):
-            settings.add(f"{prefix}{key}", item.attrs[key])
+            metadata.add(f"{prefix}{key}", item.attrs[key])
 
 
-def _scan(name: str, dataset: h5py.Dataset, settings: Settings) -> list[Variable]:
+def _scan(name: str, dataset: h5py.Dataset, metadata: Metadata) -> list[Variable]:
     matlab = dataset.attrs.get("MATLAB_class")
     load = cache(partial(_load, dataset, matlab is not None))
     small = dataset.nbytes <= LARGEST_SETTING
     if matlab == b"char":
         if small and dataset.ndim == 2:
-            settings.add(name, ["".join(map(chr, row)) for row in load()])
+            metadata.add(name, ["".join(map(chr, row)) for row in load()])
         return []
     is_text = h5py.check_string_dtype(dataset.dtype) is not None
     if is_text and dataset.ndim == 1 and dataset.size >= FEWEST_SAMPLES and is_time(name):
         return [Variable(name, dataset.shape, cache(partial(_stamps, load)))]
     if small and (dataset.size == 1 or is_text):
-        settings.add(name, load())
+        metadata.add(name, load())
     # MATLAB stores its arrays transposed.
     shape = dataset.shape if matlab is None else dataset.shape[::-1]
     return array_variables(name, shape, dataset.dtype, load)
@@ -94,7 +95,7 @@ def _scan(name: str, dataset: h5py.Dataset, settings: Settings) -> list[Variable
 def _stamps(load: Callable[[], np.ndarray]) -> np.ndarray:
     import polars as pl
 
-    from unbraid_core.formats.stamps import parse_stamps
+    from unbraid_core.formats.time.timestamps import parse_stamps
 
     return parse_stamps(pl.Series(load().tolist()).cast(pl.String))[0]
 

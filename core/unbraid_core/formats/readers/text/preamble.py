@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from unbraid_core.formats import words
-from unbraid_core.formats.stamps import read_moment
-from unbraid_core.formats.text.dialect import Dialect, kind_of, split
+from unbraid_core.formats import vocabulary
+from unbraid_core.formats.readers.text.dialect import Dialect, kind_of, split
+from unbraid_core.formats.time.timestamps import read_moment
 
 LONGEST_LINE = 2000
 START = re.compile(
@@ -24,9 +24,9 @@ def find_rates(lines: list[str], dialect: Dialect) -> list[float]:
         for key, value, unit in _settings(line, dialect):
             if unit.casefold() in ("sps", "samples/s", "samples/sec"):
                 key, unit = "sample rate", "hz"
-            if rate := words.stated_rate(key, value, unit):
+            if rate := vocabulary.stated_rate(key, value, unit):
                 found.append((key, rate))
-    return words.surest_rates(found)
+    return vocabulary.surest_rates(found)
 
 
 def column_rates(lines: list[str], dialect: Dialect) -> dict[int, float]:
@@ -34,7 +34,9 @@ def column_rates(lines: list[str], dialect: Dialect) -> dict[int, float]:
     for line in reversed(lines):
         key, *cells = split(line[:LONGEST_LINE], dialect.separator)
         values = {i + 1: _number(c, dialect) for i, c in enumerate(cells) if kind_of(c) == "number"}
-        rates = {i: rate for i, value in values.items() if (rate := words.stated_rate(key, value))}
+        rates = {
+            i: rate for i, value in values.items() if (rate := vocabulary.stated_rate(key, value))
+        }
         if len(rates) > 1 and len(rates) == sum(map(bool, cells)):
             return rates
     return {}

@@ -6,16 +6,17 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from unbraid_core.errors import InvalidRecord
-from unbraid_core.formats import words
-from unbraid_core.formats.clocks import UNIX_SECONDS, best_clock, settle_unit, simplest
-from unbraid_core.formats.contents import Column, quote
-from unbraid_core.formats.timing import BrokenClock, fit_timing
+from unbraid_core.formats import vocabulary
+from unbraid_core.formats.contents import Column
+from unbraid_core.formats.time.clocks import UNIX_SECONDS, best_clock, settle_unit, simplest
+from unbraid_core.formats.time.grid import BrokenClock, fit_timing
+from unbraid_core.types.messages import quote
 from unbraid_core.types.result import Notice
 
 
 @dataclass(frozen=True)
 class Stream:
-    """Columns sampled together. `rows`, `positions` and `reach` are as in `Timing`."""
+    """Columns sampled together. `rows`, `positions` and `longest_step` are as in `Timing`."""
 
     columns: list[Column]
     rate: float | None = None
@@ -23,7 +24,7 @@ class Stream:
     offset: float | None = None
     rows: np.ndarray | None = None
     positions: np.ndarray | None = None
-    reach: float = 1.5
+    longest_step: float = 1.5
     notices: list[Notice] = field(default_factory=list)
 
     @property
@@ -66,8 +67,8 @@ def _own_clocks(table: list[Column]) -> dict[Column, Column]:
 
 def _stem(column: Column) -> str:
     """What "Time 1 [s]" and "Time 2 [ms]" have in common."""
-    parts = words.words(words.leaf(column.name))
-    return next((word for word in parts if word in words.TIME_WORDS), " ".join(parts))
+    parts = vocabulary.words(vocabulary.leaf(column.name))
+    return next((word for word in parts if word in vocabulary.TIME_WORDS), " ".join(parts))
 
 
 def _timed(
@@ -88,16 +89,16 @@ def _timed(
         timing = fit_timing(clock.times, clock.noise, same)
     except BrokenClock as fault:
         return _untimed(replace(stream, start=start), clock.column, str(fault), given)
-    rows, positions, reach = timing.rows, timing.positions, timing.reach
+    rows, positions, longest_step = timing.rows, timing.positions, timing.longest_step
     if clock.column.role == "counter":
         # A counter shows where rows are missing, and nothing else.
         skips = positions is not None and positions.dtype.kind == "i"
         return replace(stream, rows=rows, positions=positions) if skips else stream
     unit, notices = clock.unit, list(timing.notices)
     if unit is None:
-        unit, doubts = settle_unit(clock, timing, stream.rate or given)
-        notices += doubts
-    rate = simplest(1 / (timing.step * unit), timing.doubt)
+        unit, remarks = settle_unit(clock, timing, stream.rate or given)
+        notices += remarks
+    rate = simplest(1 / (timing.step * unit), timing.relative_error)
     if stream.rate and abs(stream.rate / rate - 1) < 1e-4:
         rate = stream.rate
     elif stream.rate and abs(stream.rate / rate - 1) > 0.01 and not given:
@@ -109,7 +110,7 @@ def _timed(
     if clock.start is not None and abs(timing.first * unit) < UNIX_SECONDS[1]:
         start = clock.start + np.timedelta64(round(timing.first * unit * 1e9), "ns")
     offset = None if clock.start is not None else (clock.zero + timing.first) * unit
-    return Stream(stream.columns, rate, start, offset, rows, positions, reach, notices)
+    return Stream(stream.columns, rate, start, offset, rows, positions, longest_step, notices)
 
 
 def _untimed(stream: Stream, clock: Column, fault: str, given: float | None) -> Stream:
@@ -129,7 +130,7 @@ def _untimed(stream: Stream, clock: Column, fault: str, given: float | None) -> 
 def _refuse_stacked(times: np.ndarray, table: list[Column]) -> None:
     """Rows that take turns between sensors would read as one fast, meaningless signal."""
     for column in table:
-        named = set(words.words(column.name)) & {"sensor", "channel", "node", "device", "id"}
+        named = set(vocabulary.words(column.name)) & {"sensor", "channel", "node", "device", "id"}
         if not (column.role == "text" or (column.role == "sensor" and named)):
             continue
         head = column.values[:1000]

@@ -2,8 +2,8 @@
 
 import re
 
-from unbraid_core.formats import words
-from unbraid_core.formats.text.dialect import Kind, kind_of, split
+from unbraid_core.formats import vocabulary
+from unbraid_core.formats.readers.text.dialect import Kind, kind_of, split
 
 HEADING_LINES = 60
 # Names may stand this far above the numbers with nothing else to vouch for them.
@@ -45,7 +45,9 @@ def _merit(row: list[str], height: int, separator: str, kinds: list[Kind]) -> tu
     texts = [cell for cell in cells if kind_of(cell) == "text" and not re.search(r"=|:$", cell)]
     if len(row) == 1:
         texts = [cell for cell in texts if ": " not in cell]
-    timed = any(words.is_time(cell) or words.words(cell) == words.X_VALUE for cell in row[:2])
+    timed = any(
+        vocabulary.is_time(cell) or vocabulary.words(cell) == vocabulary.X_VALUE for cell in row[:2]
+    )
     fits = len(row) > used[-1] and 2 * len(cells) >= len(used) and 2 * len(texts) >= len(cells)
     fits |= timed and len(cells) == len(used) and height == 1  # Sensors known by number.
     if separator == " ":  # Blanks split a sentence as they split names.
@@ -57,8 +59,10 @@ def _merit(row: list[str], height: int, separator: str, kinds: list[Kind]) -> tu
 
 def _is_units(row: list[str]) -> bool:
     cells = [cell for cell in row if cell]
-    units = sum(bool(UNIT.fullmatch(cell)) or cell.casefold() in words.SECONDS_IN for cell in cells)
-    return bool(cells) and (2 * units >= len(cells) or row[0].casefold() in words.SECONDS_IN)
+    units = sum(
+        bool(UNIT.fullmatch(cell)) or cell.casefold() in vocabulary.SECONDS_IN for cell in cells
+    )
+    return bool(cells) and (2 * units >= len(cells) or row[0].casefold() in vocabulary.SECONDS_IN)
 
 
 def _cells(line: str, separator: str, kinds: list[Kind], numbered: bool, last: bool) -> list[str]:
@@ -79,10 +83,10 @@ def _cells(line: str, separator: str, kinds: list[Kind], numbered: bool, last: b
             (way for way in ways if len(way) == width), with_units if separator == " " else cells
         )
         cells = [cell.strip('"') for cell in cells] or [""]
-    if len(cells) == width + 1 and bare != line and cells[-1] and words.is_time(cells[1]):
+    if len(cells) == width + 1 and bare != line and cells[-1] and vocabulary.is_time(cells[1]):
         return cells[1:]  # "# Columns: time x y"
     if len(cells) == width - 1 and kinds[:2] == ["stamp", "stamp"]:
         return [cells[0], *cells]  # One name for a date and a time.
-    if len(cells) == width - 1 > 1 and numbered and not words.is_counter(cells[0]):
+    if len(cells) == width - 1 > 1 and numbered and not vocabulary.is_counter(cells[0]):
         return ["", *cells]  # R writes no name over its row numbers.
     return cells

@@ -6,11 +6,11 @@ import numpy as np
 import polars as pl
 
 from unbraid_core.errors import InvalidRecord
-from unbraid_core.formats.contents import quote
-from unbraid_core.formats.stamps import STAMP, respelled
-from unbraid_core.formats.text.dialect import MISSING, SPACED
-from unbraid_core.formats.text.layout import Layout
+from unbraid_core.formats.readers.text.dialect import MISSING, SPACED
+from unbraid_core.formats.readers.text.layout import Layout
+from unbraid_core.formats.time.timestamps import STAMP, respelled
 from unbraid_core.limits import MOST_VALUES, check_values
+from unbraid_core.types.messages import quote
 from unbraid_core.types.result import Notice
 
 # One more column than the table has, to catch rows that run over.

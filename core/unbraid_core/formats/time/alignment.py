@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from unbraid_core.errors import InvalidRecord
-from unbraid_core.formats.contents import Column, listing, quote
-from unbraid_core.formats.streams import Stream
-from unbraid_core.formats.timing import ON_GRID
+from unbraid_core.formats.contents import Column
+from unbraid_core.formats.time.grid import ON_GRID
+from unbraid_core.formats.time.streams import Stream
 from unbraid_core.limits import check_values
+from unbraid_core.types.messages import listing, quote
 from unbraid_core.types.read_options import RecordOptions
 from unbraid_core.types.result import Notice
 
@@ -162,13 +163,13 @@ def _place(
             placed[column] = np.full(count, np.nan, np.result_type(values, np.float32))
             placed[column][places[inside]] = values[inside]
         else:
-            placed[column] = _resample(places, values, count, stream.reach, column is labels)
+            placed[column] = _resample(places, values, count, stream.longest_step, column is labels)
     return placed
 
 
 def _report_gaps(stream: Stream, places: np.ndarray, count: int, notices: list[Notice]) -> None:
     steps = np.diff(places)
-    gaps = steps[steps > stream.reach]
+    gaps = steps[steps > stream.longest_step]
     if len(gaps) == 0:
         return
     if count > SPARSEST * len(places):
@@ -186,7 +187,7 @@ def _report_gaps(stream: Stream, places: np.ndarray, count: int, notices: list[N
 
 
 def _resample(
-    places: np.ndarray, values: np.ndarray, count: int, reach: float, stepwise: bool
+    places: np.ndarray, values: np.ndarray, count: int, longest_step: float, stepwise: bool
 ) -> np.ndarray:
     """Values at 0, 1, … count - 1, and NaN where the nearest known ones are too far apart."""
     present = np.isfinite(values)
@@ -195,7 +196,7 @@ def _resample(
     places, values, grid = places[present], values[present].astype(np.float64), np.arange(count)
     after = np.searchsorted(places, grid).clip(1, len(places) - 1)
     back, ahead = grid - places[after - 1], places[after] - grid
-    bridged = (back >= 0) & (ahead >= 0) & (back + ahead <= reach)
+    bridged = (back >= 0) & (ahead >= 0) & (back + ahead <= longest_step)
     if stepwise:
         between = values[after - (back < ahead)]
     elif np.diff(places).min() < 0.1:

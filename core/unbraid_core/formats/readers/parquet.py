@@ -5,10 +5,10 @@ from pathlib import Path
 import polars as pl
 
 from unbraid_core.errors import InvalidRecord
-from unbraid_core.formats.binary.settings import Settings
 from unbraid_core.formats.contents import Contents, check_shape, check_unpacked, left_out
-from unbraid_core.formats.frames import frame_columns
-from unbraid_core.formats.stamps import is_stamp
+from unbraid_core.formats.polars_columns import frame_columns
+from unbraid_core.formats.readers.metadata import Metadata
+from unbraid_core.formats.time.timestamps import is_stamp
 from unbraid_core.types.read_options import RecordOptions
 
 
@@ -33,7 +33,7 @@ def read(path: Path, options: RecordOptions) -> Contents:
     # pandas stores an index that has no name under this one.
     names = ["" if name.startswith("__index_level_") else name for name in flat]
     columns = frame_columns(frame, names, stamps, notices)
-    settings = Settings(pl.read_parquet_metadata(path))
+    metadata = Metadata(pl.read_parquet_metadata(path))
     for column in columns:
-        column.rate, column.start = settings.rate(""), settings.start("")
-    return Contents(columns, notices + settings.notices)
+        column.rate, column.start = metadata.rate(""), metadata.start("")
+    return Contents(columns, notices + metadata.notices)

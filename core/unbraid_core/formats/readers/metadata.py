@@ -7,8 +7,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from unbraid_core.formats import words
-from unbraid_core.formats.clocks import UNITS, UNIX_SECONDS, moment
+from unbraid_core.formats import vocabulary
+from unbraid_core.formats.time.clocks import UNITS, UNIX_SECONDS, moment
 from unbraid_core.types.result import Notice
 
 # Anything larger is data.
@@ -19,7 +19,7 @@ NAMES = {"channels", "names", "name", "labels", "columns", "items", "header", "s
 T = TypeVar("T")
 
 
-class Settings:
+class Metadata:
     """Keys are paths, as variables' names are. An array takes the setting that is closest."""
 
     def __init__(self, values: Mapping[str, object] | None = None) -> None:
@@ -38,9 +38,9 @@ class Settings:
             return
         name = key.rpartition("/")[2]
         number = re.fullmatch(r"\s*(\d+\.?\d*(?:[eE][-+]?\d+)?)\s*([^\W\d]\S*)?\s*", str(items[0]))
-        if number and (rate := words.stated_rate(name, float(number[1]), number[2] or "")):
+        if number and (rate := vocabulary.stated_rate(name, float(number[1]), number[2] or "")):
             self._rates[key] = rate
-        elif re.fullmatch(START, " ".join(words.words(name))):
+        elif re.fullmatch(START, " ".join(vocabulary.words(name))):
             start = _moment(items[0])
             if start is not None:
                 self._starts[key] = start
@@ -50,7 +50,7 @@ class Settings:
 
     def rate(self, name: str) -> float | None:
         closest = _closest(self._rates, name)
-        rates = words.surest_rates((key.rpartition("/")[2], v) for key, v in closest.items())
+        rates = vocabulary.surest_rates((key.rpartition("/")[2], v) for key, v in closest.items())
         if len(rates) > 1:
             stated = ", ".join(f"{rate:g}" for rate in rates[:8])
             message = f"The file states several rates ({stated} Hz), so none of them was used."
@@ -68,7 +68,7 @@ class Settings:
         fitting = {
             key: texts
             for key, texts in self._texts.items()
-            if len(texts) == count and NAMES & set(words.words(key.rpartition("/")[2]))
+            if len(texts) == count and NAMES & set(vocabulary.words(key.rpartition("/")[2]))
         }
         return next(iter(_closest(fitting, name).values()), None)
 
@@ -97,7 +97,7 @@ def _moment(value: object) -> np.datetime64 | None:
     if isinstance(value, np.datetime64):
         return None if np.isnat(value) else value
     if isinstance(value, str):
-        from unbraid_core.formats.stamps import read_moment
+        from unbraid_core.formats.time.timestamps import read_moment
 
         return read_moment(value[:200])
     if not isinstance(value, np.integer | np.floating):

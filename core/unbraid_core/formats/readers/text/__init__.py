@@ -9,14 +9,14 @@ import numpy as np
 import polars as pl
 
 from unbraid_core.errors import UnsupportedFormat
-from unbraid_core.formats import words
+from unbraid_core.formats import vocabulary
 from unbraid_core.formats.contents import Column, Contents, check_shape
-from unbraid_core.formats.frames import frame_columns
-from unbraid_core.formats.opening import SUPPORTED
-from unbraid_core.formats.text import preamble
-from unbraid_core.formats.text.cells import as_bytes, parse_block
-from unbraid_core.formats.text.dialect import find_dialect, kind_of, split
-from unbraid_core.formats.text.layout import Layout, find_layout
+from unbraid_core.formats.detect import SUPPORTED
+from unbraid_core.formats.polars_columns import frame_columns
+from unbraid_core.formats.readers.text import preamble
+from unbraid_core.formats.readers.text.cells import as_bytes, parse_block
+from unbraid_core.formats.readers.text.dialect import find_dialect, kind_of, split
+from unbraid_core.formats.readers.text.layout import Layout, find_layout
 from unbraid_core.limits import FEWEST_SAMPLES, check_values
 from unbraid_core.types.read_options import RecordOptions
 from unbraid_core.types.result import Notice
@@ -144,7 +144,7 @@ def _without_blank_rows(frame: pl.DataFrame, layout: Layout, notices: list[Notic
     if min(frame.null_count().row(0)) == 0:
         return frame
     blank = frame.select(pl.all_horizontal(pl.all().is_null())).to_series().to_numpy()
-    timed = "stamp" in layout.kinds or any(map(words.hints_at_time, layout.names))
+    timed = "stamp" in layout.kinds or any(map(vocabulary.hints_at_time, layout.names))
     run = np.cumsum(~blank)
     inner = blank & (run > 0) & (run < run[-1])
     if timed or not inner.any():

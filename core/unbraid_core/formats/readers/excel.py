@@ -9,7 +9,7 @@ from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum
 
 from unbraid_core.errors import InvalidRecord
 from unbraid_core.formats.contents import Contents, choose
-from unbraid_core.formats.text import read_text
+from unbraid_core.formats.readers.text import read_text
 from unbraid_core.limits import check_values
 from unbraid_core.types.read_options import RecordOptions
 

@@ -5,8 +5,8 @@ from collections import Counter
 from dataclasses import dataclass
 
 from unbraid_core.errors import InvalidRecord
-from unbraid_core.formats.text.dialect import Dialect, Kind, find_dialect, kind_of, split
-from unbraid_core.formats.text.headings import COMMENT, find_headings
+from unbraid_core.formats.readers.text.dialect import Dialect, Kind, find_dialect, kind_of, split
+from unbraid_core.formats.readers.text.headings import COMMENT, find_headings
 
 SAMPLED_LINES = 48
 # Numbers count as the block's start if no heading follows within this many lines.

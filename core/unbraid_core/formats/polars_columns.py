@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from unbraid_core.formats.contents import Column
-from unbraid_core.formats.stamps import has_date, has_time, parse_stamps
+from unbraid_core.formats.time.timestamps import has_date, has_time, parse_stamps
 from unbraid_core.types.result import Notice
 
 QUANTITY = (
@@ -19,15 +19,14 @@ def frame_columns(
     frame: pl.DataFrame, names: Sequence[str], stamps: Sequence[int], notices: list[Notice]
 ) -> list[Column]:
     """`stamps` are the indices of the text columns that hold dates or times."""
-    filled = [series for series in frame if series.null_count() < frame.height]
-    numbers = _numbers([s for s in filled if s.dtype.is_numeric() or s.dtype == pl.Boolean])
     times = _times([frame[:, index] for index in stamps], notices)
     columns = []
     for name, series in zip(names, frame, strict=True):
-        if series.name in numbers:
-            column = Column(name, numbers[series.name])
-        elif series.null_count() == frame.height:
+        if series.null_count() == frame.height:
             column = Column(name, np.broadcast_to(np.nan, frame.height), role="empty")
+        elif series.dtype.is_numeric() or series.dtype == pl.Boolean:
+            floats = series if series.dtype == pl.Float32 else series.cast(pl.Float64)
+            column = Column(name, floats.to_numpy())
         elif series.name in times:
             column = Column(name, times[series.name])
         elif series.dtype.is_temporal():
@@ -36,19 +35,6 @@ def frame_columns(
             column = _from_text(name, series.cast(pl.String))
         columns.append(column)
     return columns
-
-
-def _numbers(columns: list[pl.Series]) -> dict[str, np.ndarray]:
-    """Columns of one type become rows of one array, so that the record needs no other copy."""
-    rows: dict[str, np.ndarray] = {}
-    for single in (True, False):
-        alike = [series for series in columns if (series.dtype == pl.Float32) == single]
-        block = np.empty((len(alike), len(alike[0]) if alike else 0), "f4" if single else "f8")
-        for series, row in zip(alike, block, strict=True):
-            # Three times as quick as DataFrame.to_numpy.
-            chunks = series.cast(pl.Float32 if single else pl.Float64).get_chunks()
-            rows[series.name] = np.concatenate([chunk.to_numpy() for chunk in chunks], out=row)
-    return rows
 
 
 def _times(columns: list[pl.Series], notices: list[Notice]) -> dict[str, np.ndarray]:
@@ -60,8 +46,8 @@ def _times(columns: list[pl.Series], notices: list[Notice]) -> dict[str, np.ndar
         whole = series
         if dates and not has_date(examples[series.name]):
             whole = dates[0].str.strip_chars().forward_fill() + " " + series.str.strip_chars()
-        times[series.name], doubts = parse_stamps(whole)
-        notices += doubts
+        times[series.name], remarks = parse_stamps(whole)
+        notices += remarks
     return times
 
 

@@ -10,21 +10,21 @@ from typing import IO
 import numpy as np
 from numpy.lib import format as npy
 
-from unbraid_core.formats.binary.settings import LARGEST_SETTING, Settings
-from unbraid_core.formats.binary.variables import Variable, array_variables, read_variables
 from unbraid_core.formats.contents import Contents, cut_short
+from unbraid_core.formats.readers.metadata import LARGEST_SETTING, Metadata
+from unbraid_core.formats.readers.variables import Variable, array_variables, read_variables
 from unbraid_core.types.read_options import RecordOptions
 
 HINT = "Text, complex numbers and Python objects (pickles) are not read. Save an array of floats."
 
 
 def read(path: Path, options: RecordOptions) -> Contents:
-    settings = Settings()
+    metadata = Metadata()
     with path.open("rb") as file:
         packed = file.read(2) == b"PK"
     if not packed:
-        variables = _scan("", lambda: path.open("rb"), path.stat().st_size, settings)
-        return read_variables(variables, settings, options, HINT)
+        variables = _scan("", lambda: path.open("rb"), path.stat().st_size, metadata, path)
+        return read_variables(variables, metadata, options, HINT)
     with zipfile.ZipFile(path) as archive:
         variables = [
             variable
@@ -33,21 +33,30 @@ def read(path: Path, options: RecordOptions) -> Contents:
                 member.filename.removesuffix(".npy"),
                 partial(archive.open, member),
                 member.file_size,
-                settings,
+                metadata,
             )
         ]
-        return read_variables(variables, settings, options, HINT)
+        return read_variables(variables, metadata, options, HINT)
 
 
 def _scan(
-    name: str, opener: Callable[[], IO[bytes]], size: int, settings: Settings
+    name: str,
+    opener: Callable[[], IO[bytes]],
+    size: int,
+    metadata: Metadata,
+    mapped: Path | None = None,
 ) -> list[Variable]:
-    """Read one array's header, and the array itself only if it is small."""
+    """Read one array's header, and the array itself only if it is small.
+
+    A file of its own is `mapped` into memory, so that the record is its only copy.
+    """
 
     @cache
     def load() -> np.ndarray:
         if size < start + needed:
             raise cut_short(f"its header promises {needed:,} bytes and it has {size - start:,}")
+        if mapped is not None:
+            return np.load(mapped, mmap_mode="r")
         with opener() as file:
             return npy.read_array(file, allow_pickle=False)
 
@@ -58,5 +67,5 @@ def _scan(
     if dtype.hasobject:
         return []
     if name and 0 < needed <= LARGEST_SETTING and dtype.names is None:
-        settings.add(name, load())
+        metadata.add(name, load())
     return array_variables(name, shape, dtype, load)

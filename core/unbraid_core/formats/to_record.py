@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from datetime import datetime
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
 from unbraid_core.errors import InvalidRecord
-from unbraid_core.formats.alignment import Aligned, align
-from unbraid_core.formats.contents import Column, Contents, check_shape, left_out, listing, quote
+from unbraid_core.formats.contents import Column, Contents, check_shape, left_out, without_markers
 from unbraid_core.formats.roles import assign_roles
 from unbraid_core.formats.selection import channel_names, find
-from unbraid_core.formats.streams import Stream, find_streams
-from unbraid_core.formats.words import is_time
+from unbraid_core.formats.time.alignment import Aligned, align
+from unbraid_core.formats.time.streams import Stream, find_streams
+from unbraid_core.formats.vocabulary import is_time
 from unbraid_core.limits import FEWEST_SAMPLES
+from unbraid_core.types.messages import listing, quote
 from unbraid_core.types.read_options import RecordOptions
 from unbraid_core.types.record import Record, make_record
 from unbraid_core.types.result import Notice
@@ -44,6 +44,9 @@ def build_record(files: Sequence[Contents], options: RecordOptions) -> Record:
     channels = _channels(files, options, extras, notices)
     check_shape(0, len(channels), options)
 
+    for column in channels + extras:
+        column.values = without_markers(column.values, options.missing_values or [])
+
     # A condition that was logged at another rate needs no place on the grid.
     lengths = {len(column.values) for column in channels}
     used = channels + [each for each in extras if each is labels or len(each.values) in lengths]
@@ -56,7 +59,7 @@ def build_record(files: Sequence[Contents], options: RecordOptions) -> Record:
         _refuse_unread_time(files)
 
     return make_record(
-        _stack([aligned.values[column] for column in channels]),
+        np.stack([aligned.values[column] for column in channels]),
         aligned.rate,
         channels=channel_names(files, channels) if options.channels is None else options.channels,
         time_axis=1,
@@ -122,21 +125,6 @@ def _channels(
             "Check the file, and columns, labels and conditions."
         )
     return channels
-
-
-def _stack(rows: list[np.ndarray]) -> np.ndarray:
-    """Rows as one array: a view where they lie evenly spaced in one, so that it is not copied."""
-    first = rows[0]
-    if len(rows) == 1:
-        return first[None]
-    strides = set(np.diff([row.ctypes.data for row in rows]).tolist())
-    alike = all(
-        row.base is first.base and (row.dtype, row.strides) == (first.dtype, first.strides)
-        for row in rows
-    )
-    if alike and first.base is not None and len(strides) == 1 and min(strides) > 0:
-        return as_strided(first, (len(rows), len(first)), (min(strides), first.strides[0]))
-    return np.stack(rows)
 
 
 def _labels(column: Column | None, options: RecordOptions, aligned: Aligned) -> np.ndarray | None:

@@ -9,19 +9,12 @@ from functools import cache, partial
 import numpy as np
 
 from unbraid_core.errors import InvalidRecord
-from unbraid_core.formats import words
-from unbraid_core.formats.binary.settings import Settings, in_common
-from unbraid_core.formats.contents import (
-    Column,
-    Contents,
-    check_shape,
-    choose,
-    left_out,
-    listing,
-    quote,
-)
+from unbraid_core.formats import vocabulary
+from unbraid_core.formats.contents import Column, Contents, check_shape, choose, left_out
+from unbraid_core.formats.readers.metadata import Metadata, in_common
 from unbraid_core.formats.roles import assign_roles
 from unbraid_core.limits import FEWEST_SAMPLES, check_values
+from unbraid_core.types.messages import listing, quote
 from unbraid_core.types.read_options import RecordOptions
 from unbraid_core.types.record import as_rows
 from unbraid_core.types.result import Notice
@@ -67,7 +60,7 @@ def _field(table: Callable[[], np.ndarray], field: str) -> np.ndarray:
 
 
 def read_variables(
-    variables: list[Variable], settings: Settings, options: RecordOptions, hint: str = ""
+    variables: list[Variable], metadata: Metadata, options: RecordOptions, hint: str = ""
 ) -> Contents:
     """`hint` says what was passed over, for when nothing else is there."""
     asked = [options.labels, *(options.conditions or {}).values()]
@@ -85,7 +78,7 @@ def read_variables(
     if by_name:
         chosen = list(dict.fromkeys(variable for found in named for variable in found))
     else:
-        chosen = _likeliest(pool, usable, settings, options, notices)
+        chosen = _likeliest(pool, usable, metadata, options, notices)
     lengths = {_length(variable, options) for variable in chosen}
     clocks = [v for v in usable if v not in chosen and v.shape[0] in lengths and _is_clock(v)]
     clocks = _nearest(clocks, chosen[0])
@@ -93,9 +86,9 @@ def read_variables(
     check_shape(max(lengths), values // max(*lengths, 1), options)
     loaded = [*chosen, *clocks, *extras]
     columns = [
-        c for v in loaded for c in _columns(v, settings, options, by_name and len(chosen) > 1)
+        c for v in loaded for c in _columns(v, metadata, options, by_name and len(chosen) > 1)
     ]
-    return Contents(columns, notices + settings.notices, named_by_columns=by_name)
+    return Contents(columns, notices + metadata.notices, named_by_columns=by_name)
 
 
 def _named(variables: list[Variable], name: str) -> list[Variable]:
@@ -127,7 +120,7 @@ def _length(variable: Variable, options: RecordOptions) -> int:
 
 
 def _is_clock(variable: Variable) -> bool:
-    hinted = words.hints_at_time(variable.name) or words.is_t(variable.name)
+    hinted = vocabulary.hints_at_time(variable.name) or vocabulary.is_t(variable.name)
     return hinted and variable.is_vector and _counts_evenly(variable)
 
 
@@ -152,7 +145,7 @@ def _nearest(clocks: list[Variable], signal: Variable) -> list[Variable]:
 def _likeliest(
     pool: list[Variable],
     usable: list[Variable],
-    settings: Settings,
+    metadata: Metadata,
     options: RecordOptions,
     notices: list[Notice],
 ) -> list[Variable]:
@@ -162,10 +155,10 @@ def _likeliest(
         return long or [max(pool, key=lambda variable: math.prod(variable.shape))]
     clocks = [variable for variable in usable if _is_clock(variable)]
     signals = [variable for variable in long if variable not in clocks] or long
-    # Each of these marks the record out from spectra and settings.
+    # Each of these marks the record out from spectra and metadata.
     for marked in (
         [v for v in signals if v.name == "signals"],
-        [v for v in signals if settings.has_own_rate(v.name)],
+        [v for v in signals if metadata.has_own_rate(v.name)],
         [v for v in signals if any(clock.shape[0] in v.shape for clock in clocks)],
     ):
         signals = marked or signals
@@ -198,7 +191,7 @@ def _likeliest(
 
 
 def _columns(
-    variable: Variable, settings: Settings, options: RecordOptions, several: bool
+    variable: Variable, metadata: Metadata, options: RecordOptions, several: bool
 ) -> list[Column]:
     check_values(math.prod(variable.shape))
     array = variable.load().reshape(variable.shape)
@@ -209,9 +202,9 @@ def _columns(
         names = [variable.name]
     else:
         numbered = [f"{variable.name} {index}" if several else "" for index in range(len(rows))]
-        names = settings.names(variable.name, len(rows)) or numbered
-    rate, start = settings.rate(variable.name), settings.start(variable.name)
-    unit = settings.unit(variable.name) if variable.is_vector else ""
+        names = metadata.names(variable.name, len(rows)) or numbered
+    rate, start = metadata.rate(variable.name), metadata.start(variable.name)
+    unit = metadata.unit(variable.name) if variable.is_vector else ""
     return [
         Column(name, row, unit, rate=rate, start=start)
         for name, row in zip(names, rows, strict=True)

@@ -1,1 +1,0 @@
-"""One reader per binary format, each with `read(path, options) -> Contents`."""
