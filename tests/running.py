@@ -85,7 +85,9 @@ class Service:
         return self
 
     def _alive(self):
-        assert self.process.poll() is None, self.log_file.read_text()
+        log = self.log_file.read_text()
+        assert self.process.poll() is None, log
+        assert log.count("api died with status 1") < 3, log
         return True
 
     def wait_until_ready(self):

@@ -31,7 +31,7 @@ def serve(listener: socket.socket, spool: Path) -> None:
 
     class Server(uvicorn.Server):
         async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-            context.endings.close()
+            context.waiter.close()
             await super().shutdown(sockets)
 
     config = uvicorn.Config(

@@ -11,7 +11,7 @@ from fastapi.responses import HTMLResponse, StreamingResponse
 from unbraid_service.context import Context
 
 # A report holds names from users' files, so it may run nothing and fetch nothing.
-REPORT_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
+REPORT_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; media-src data:"
 
 
 def page(html: str) -> Response:

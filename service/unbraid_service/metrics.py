@@ -1,4 +1,4 @@
-"""The store's census as Prometheus text."""
+"""The store's stats as Prometheus text."""
 
 import shutil
 from collections.abc import Callable, Iterator, Sequence
@@ -14,7 +14,7 @@ from prometheus_client.core import (
 from prometheus_client.registry import Collector
 
 from unbraid_core.monitoring.status import Standing
-from unbraid_store.jobs import Census
+from unbraid_store.jobs import QueueStats
 
 GAUGES = {
     "queued": ("queue_depth", "Jobs that wait for a worker."),
@@ -45,8 +45,8 @@ OF_A_BASELINE: dict[str, tuple[str, Callable[[Standing], float | None]]] = {
 POWERS = range(-7, 13)
 
 
-def exposition(census: Census, redis_dir: Path | None, fleet: Sequence[Standing]) -> bytes:
-    return generate_latest(_Snapshot(census, redis_dir)) + generate_latest(_Fleet(fleet))
+def exposition(stats: QueueStats, redis_dir: Path | None, fleet: Sequence[Standing]) -> bytes:
+    return generate_latest(_Snapshot(stats, redis_dir)) + generate_latest(_Fleet(fleet))
 
 
 class _Fleet(Collector):
@@ -63,8 +63,8 @@ class _Fleet(Collector):
 
 
 class _Snapshot(Collector):
-    def __init__(self, census: Census, redis_dir: Path | None) -> None:
-        self._figures, self._counters, self._folder = census.figures, census.counters, redis_dir
+    def __init__(self, stats: QueueStats, redis_dir: Path | None) -> None:
+        self._figures, self._counters, self._folder = stats.figures, stats.counters, redis_dir
 
     def collect(self) -> Iterator[Metric]:
         for figure, (name, meaning) in GAUGES.items():

@@ -12,11 +12,10 @@ from typing import Any
 import orjson
 
 from unbraid_core.errors import TooLarge, UnbraidError
-from unbraid_store import entries, packing, parcels
-from unbraid_store.batching import HashReader
+from unbraid_store import bundles, entries, packing
 from unbraid_store.connection import Script, connect_async, key
 from unbraid_store.errors import JobNotFound, KeyReused, QueueFull, StoreFull, StoreUnavailable
-from unbraid_store.job import Job, Order, Status, checked_id
+from unbraid_store.job import Job, Status, Submission, checked_id
 from unbraid_store.settings import Settings
 
 # An input up to this size goes in with its job, in one write.
@@ -49,7 +48,7 @@ REFUSALS: dict[bytes, tuple[type[UnbraidError], str]] = {
 
 
 @dataclass(frozen=True)
-class Once:
+class IdempotencyKey:
     """An Idempotency-Key, and the digest of the request that came with it."""
 
     key: str
@@ -59,8 +58,11 @@ class Once:
         return key("once", owner, hashlib.sha256(self.key.encode()).hexdigest())
 
 
+Once = IdempotencyKey
+
+
 @dataclass(frozen=True)
-class Census:
+class QueueStats:
     figures: dict[str, float]
     counters: dict[str, int]
 
@@ -69,47 +71,51 @@ class Jobs:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.redis = connect_async(settings.url)
-        self._hashes = HashReader(self.redis)
         self._reserve = Script(self.redis, "room", "admission", "reserve")
         self._submit = Script(self.redis, "room", "admission", "submit")
         self._cancel = Script(self.redis, "cancel")
         self._delete = Script(self.redis, "delete")
         self._reap = Script(self.redis, "reap")
-        self._census = Script(self.redis, "census")
+        self._stats = Script(self.redis, "stats")
 
-    async def submit(self, owner: str, order: Order, once: Once | None = None) -> Job:
+    async def submit(
+        self, owner: str, submission: Submission, once: IdempotencyKey | None = None
+    ) -> Job:
         """Store a job for good, or return the one that `once` was first used for."""
-        parcel = packing.pack_input(order.record, order.model)
-        large = sum(array.nbytes for array in parcel.arrays.values()) > INLINE_BYTES
+        bundle = packing.pack_input(submission.records, submission.model)
+        large = sum(array.nbytes for array in bundle.arrays.values()) > INLINE_BYTES
         # An array that is not contiguous is copied, which takes a while if it is large.
-        content = await asyncio.to_thread(parcel.fields) if large else parcel.fields()
-        terms = self._terms(owner, order, once)
+        content = await asyncio.to_thread(bundle.fields) if large else bundle.fields()
+        terms = self._terms(owner, submission, once)
         terms["input_bytes"] = sum(map(len, content.values()))
         if large:
-            reply = await self._reserve(**terms, staging_seconds=parcels.STAGING_SECONDS)
+            reply = await self._reserve(**terms, staging_seconds=bundles.STAGING_SECONDS)
             if reply[0] != b"reserved":
                 return _job_or_refusal(reply)
             pipeline = self.redis.pipeline()
-            for _ in parcels.stage(pipeline, {key("staged", terms["id"]): content}):
+            for _ in bundles.stage(pipeline, {key("staged", terms["id"]): content}):
                 await pipeline.execute()
             await pipeline.execute()
         periods = {name: str(getattr(self.settings, name)) for name in _PERIODS}
         inline = [] if large else list(itertools.chain(*content.items()))
         reply = await self._submit(
-            inline, **terms, fields=order.fields() | periods, input_fields=len(content)
+            inline, **terms, fields=submission.fields() | periods, input_fields=len(content)
         )
         return _job_or_refusal(reply)
 
-    def _terms(self, owner: str, order: Order, once: Once | None) -> dict[str, Any]:
+    def _terms(
+        self, owner: str, submission: Submission, once: IdempotencyKey | None
+    ) -> dict[str, Any]:
         return {
             "id": uuid.uuid4().hex,
             "owner": owner,
             "once": once and once.name(owner),
             "digest": once and once.digest,
-            "result_bytes": order.result_bytes(),
+            "result_bytes": submission.result_bytes(),
             "queue_depth": self.settings.queue_depth,
             "disk_free": self.disk_free(),
-            "list": order.baseline and entries.job_list_key(owner, order.baseline),
+            "list": submission.options.baseline
+            and entries.job_list_key(owner, submission.options.baseline),
         }
 
     def disk_free(self) -> int | None:
@@ -117,14 +123,14 @@ class Jobs:
         folder = self.settings.redis_dir
         return None if folder is None else shutil.disk_usage(folder).free - SPARE_DISK
 
-    async def first_with(self, owner: str, once: Once) -> Job | None:
+    async def first_with(self, owner: str, once: IdempotencyKey) -> Job | None:
         """The job that this very request made before, if it is still kept."""
         job_id = await self.redis.get(once.name(owner))
         fields = job_id and await self.redis.hgetall(key("job", job_id.decode()))
         return Job(fields) if fields and fields[b"digest"] == once.digest.encode() else None
 
     async def get(self, owner: str, job_id: str) -> Job:
-        fields = await self._hashes.read(key("job", checked_id(job_id)))
+        fields = await self.redis.hgetall(key("job", checked_id(job_id)))
         return Job.of_owner(fields, owner, job_id)
 
     async def page(
@@ -174,10 +180,12 @@ class Jobs:
         reaped = await self._reap(lease_seconds=self.settings.lease_seconds)
         return [job_id.decode() for job_id in reaped]
 
-    async def census(self) -> Census:
-        figures, flat = await self._census()
+    async def stats(self) -> QueueStats:
+        figures, flat = await self._stats()
         pairs = zip(flat[::2], flat[1::2], strict=True)
-        return Census(orjson.loads(figures), {name.decode(): int(value) for name, value in pairs})
+        return QueueStats(
+            orjson.loads(figures), {name.decode(): int(value) for name, value in pairs}
+        )
 
     async def close(self) -> None:
         await self.redis.aclose()

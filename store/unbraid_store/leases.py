@@ -10,7 +10,7 @@ from unbraid_core.errors import Cancelled
 from unbraid_core.monitoring.observation import Entry
 from unbraid_core.types.record import Record
 from unbraid_core.types.result import FittedModel, Result
-from unbraid_store import entries, packing, parcels
+from unbraid_store import bundles, entries, packing
 from unbraid_store.baselines import Baselines, Kept
 from unbraid_store.connection import FOR_EVER, Script, channel, connect, key
 from unbraid_store.job import Job
@@ -71,10 +71,10 @@ class Leases:
         reply = self._claim(token=token, lease_seconds=self.seconds, machine=self._machine)
         return reply and Lease(Job.from_reply(reply[0]), token, max(1, reply[1]))
 
-    def input(self, lease: Lease) -> tuple[Record, FittedModel | None]:
-        if (parcel := parcels.fetch(self._redis, key("job", lease.job.id, "input"))) is None:
+    def input(self, lease: Lease) -> tuple[list[Record], FittedModel | None]:
+        if (bundle := bundles.fetch(self._redis, key("job", lease.job.id, "input"))) is None:
             raise Cancelled("The job's record is no longer in the store. Submit it again.")
-        return packing.unpack_input(parcel)
+        return packing.unpack_input(bundle)
 
     def baseline(self, job: Job) -> Kept | None:
         """The one that a job names, if it names one that is still there."""
@@ -91,7 +91,7 @@ class Leases:
         parts = {name: part.fields() for name, part in packing.pack_result(result).items()}
         staged = {key("staged", lease.token, name): fields for name, fields in parts.items()}
         pipeline = self._redis.pipeline()
-        for _ in parcels.stage(pipeline, staged):
+        for _ in bundles.stage(pipeline, staged):
             pipeline.execute()
         sizes = {name: len(fields) for name, fields in parts.items()}
         rest = [result.summary.model_dump_json(), entries.pack(compared.entry) if compared else b""]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from unbraid_core.types.result import FittedModel, Sketch
-from unbraid_store import packing, parcels
+from unbraid_store import bundles, packing
 from unbraid_store.connection import key, shared
 from unbraid_store.errors import ArraysGone, JobNotFound
 from unbraid_store.job import Job, checked_id
@@ -15,8 +15,8 @@ def job(url: str, owner: str, job_id: str) -> Job:
 
 def arrays(url: str, job: Job) -> tuple[np.ndarray, np.ndarray | None]:
     """The means and the variances."""
-    if (parcel := _part(url, job, "arrays")) is not None:
-        return parcel.arrays["means"], parcel.arrays.get("variances")
+    if (bundle := _part(url, job, "arrays")) is not None:
+        return bundle.arrays["means"], bundle.arrays.get("variances")
     expired = job.time("arrays_expire_at")
     cause = f"expired at {expired:%Y-%m-%dT%H:%M:%SZ}" if expired else "were not kept"
     raise ArraysGone(
@@ -26,16 +26,16 @@ def arrays(url: str, job: Job) -> tuple[np.ndarray, np.ndarray | None]:
 
 
 def model(url: str, job: Job) -> FittedModel:
-    if (parcel := _part(url, job, "model")) is None:
+    if (bundle := _part(url, job, "model")) is None:
         raise JobNotFound(job.id)
-    return packing.unpack_model(parcel)
+    return packing.unpack_model(bundle)
 
 
 def sketch(url: str, job: Job) -> Sketch:
-    if (parcel := _part(url, job, "sketch")) is None:
+    if (bundle := _part(url, job, "sketch")) is None:
         raise JobNotFound(job.id)
-    return packing.unpack_sketch(parcel)
+    return packing.unpack_sketch(bundle)
 
 
-def _part(url: str, job: Job, name: str) -> parcels.Parcel | None:
-    return parcels.fetch(shared(url), key("job", job.id, name))
+def _part(url: str, job: Job, name: str) -> bundles.ArrayBundle | None:
+    return bundles.fetch(shared(url), key("job", job.id, name))

@@ -8,6 +8,7 @@ from pydantic import ByteSize, Field, SecretStr, ValidationError, field_validato
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from unbraid_core.errors import UnbraidError
+from unbraid_core.types.error_text import error_text
 
 Seconds = Annotated[float, Field(gt=0, le=100 * 365 * 86400)]
 KEY_ENTRY = re.compile(r"([\w.@-]{1,64}):([!-~]+)", re.ASCII)
@@ -75,6 +76,5 @@ def load() -> Settings:
     try:
         return Settings()
     except ValidationError as error:
-        fault = error.errors()[0]
-        cause = fault["msg"].removeprefix("Value error, ")
-        raise CannotStart(f"UNBRAID_{str(fault['loc'][0]).upper()}: {cause}") from None
+        text = error_text(error.errors(), spell=lambda name: f"UNBRAID_{name.upper()}")
+        raise CannotStart(text) from None

@@ -26,7 +26,7 @@ def api(tmp_path_factory):
 def work(api):
     leases = Leases(Settings(redis_url=api.redis_url, lease_seconds=600), "worker", 2)
     for lease in iter(leases.claim, None):
-        record, model = leases.input(lease)
+        (record,), model = leases.input(lease)
         result = separate(record, lease.job.spec, model=model, device="cpu")
         assert leases.succeed(lease, *Watch(leases, lease.job).compare(result))
 

@@ -12,9 +12,9 @@ import pytest
 from tests.running import Service, environment, eventually
 from tests.service.records import QUICK, cancel, metric, mixed, refused, running
 from unbraid_core import Spec, make_record, separate
-from unbraid_store import inspection, parcels
+from unbraid_store import bundles, inspection
 from unbraid_store.errors import StoreFull
-from unbraid_store.job import Order
+from unbraid_store.job import JobOptions, Submission
 from unbraid_store.jobs import Jobs
 from unbraid_store.leases import Leases
 from unbraid_store.settings import CannotStart, Settings
@@ -51,7 +51,7 @@ def worker(api, lease_seconds=600):
 
 
 def solve(leases, lease):
-    return separate(leases.input(lease)[0], lease.job.spec, device="cpu")
+    return separate(leases.input(lease)[0][0], lease.job.spec, device="cpu")
 
 
 def submit_with(api, **settings):
@@ -61,7 +61,7 @@ def submit_with(api, **settings):
         jobs = Jobs(Settings(redis_url=api.redis_url, **settings))
         try:
             return await jobs.submit(
-                "a", Order(make_record(mixed()), Spec(**QUICK), "all", None, {})
+                "a", Submission((make_record(mixed()),), JobOptions(model=Spec(**QUICK)))
             )
         finally:
             await jobs.close()
@@ -195,7 +195,7 @@ def test_the_arrays_go_first_and_the_job_later(api):
     assert not api.redis().keys(f"*{brief['id']}*")
 
 
-def test_parcels_keep_every_kind_of_array(api):
+def test_bundles_keep_every_kind_of_array(api):
     rng = np.random.default_rng(0)
     steady = np.full((3, 200_000), 0.25, np.float32)
     steady[:, :50], steady[1, 99_000] = rng.random((3, 50)), np.nan
@@ -210,13 +210,13 @@ def test_parcels_keep_every_kind_of_array(api):
         "flags": np.ones(4099, bool),
         "words": np.array(["mode", "smooth"]),
     }
-    fields, redis = parcels.Parcel({"a": 1}, arrays).fields(), api.redis()
+    fields, redis = bundles.ArrayBundle({"a": 1}, arrays).fields(), api.redis()
     pipeline = redis.pipeline()
-    for _ in parcels.stage(pipeline, {"parcel": fields}):
+    for _ in bundles.stage(pipeline, {"bundle": fields}):
         pipeline.execute()
     pipeline.execute()
 
-    fetched = parcels.fetch(redis, "parcel")
+    fetched = bundles.fetch(redis, "bundle")
 
     assert fetched.facts == {"a": 1}
     for name, array in arrays.items():

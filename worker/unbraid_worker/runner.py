@@ -75,7 +75,7 @@ class Runner:
 
     def _run(self, attempt: Attempt) -> bool:
         job = attempt.lease.job
-        record, model = self._leases.input(attempt.lease)
+        (record, *_), model = self._leases.input(attempt.lease)
         watch = Watch(self._leases, job)
         result = separate(
             record,

@@ -34,7 +34,7 @@ async def alive() -> Response:
 async def ready(request: Request) -> schemas.Health:
     """Redis answers and a warm worker is there. Needs no key."""
     app, _ = context.of(request)
-    if not (workers := (await app.jobs.census()).figures["workers"]):
+    if not (workers := (await app.jobs.stats()).figures["workers"]):
         raise Refusal(
             "no_worker",
             "No worker is ready, so jobs are accepted and wait. One may be starting; "
@@ -48,5 +48,5 @@ async def read_metrics(request: Request) -> Response:
     """Prometheus metrics of the whole store, and the state of each of your own baselines."""
     app, owner = context.of(request)
     fleet = await asyncio.to_thread(app.baselines(owner).fleet)
-    text = metrics.exposition(await app.jobs.census(), app.settings.redis_dir, fleet)
+    text = metrics.exposition(await app.jobs.stats(), app.settings.redis_dir, fleet)
     return Response(text, media_type=CONTENT_TYPE_LATEST)

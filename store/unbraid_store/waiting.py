@@ -14,7 +14,7 @@ from unbraid_store.jobs import Jobs
 RECHECK_SECONDS = 1.0
 
 
-class Endings:
+class JobWaiter:
     def __init__(self, jobs: Jobs) -> None:
         self._jobs = jobs
         self._waiting: dict[str, set[asyncio.Event]] = {}

@@ -20,7 +20,7 @@ Fields = dict[str, bytes | memoryview]
 
 
 @dataclass(frozen=True)
-class Parcel:
+class ArrayBundle:
     facts: dict[str, Any]
     arrays: Mapping[str, np.ndarray]
 
@@ -48,8 +48,8 @@ def _shrunk(chunk: memoryview) -> memoryview:
     if len(chunk) < SMALLEST_TO_SHRINK or len(chunk) % 4:
         return chunk
     words = np.frombuffer(chunk, np.uint32)
-    glimpse = np.sort(words[:: len(words) // 32])
-    if (usual := glimpse[12]) != glimpse[-13]:
+    sample = np.sort(words[:: len(words) // 32])
+    if (usual := sample[12]) != sample[-13]:
         return chunk
     if 3 * len(others := np.flatnonzero(words != usual)) > len(words):
         return chunk
@@ -73,9 +73,9 @@ def _batches(names: Mapping[str, Any]) -> Iterator[list[str]]:
     return ([name for name, _ in run] for _, run in runs)
 
 
-def stage(pipeline: Any, parcels: Mapping[str, Fields]) -> Iterator[None]:
+def stage(pipeline: Any, bundles: Mapping[str, Fields]) -> Iterator[None]:
     """Queue each hash under its key. Execute the pipeline at each pause, and once at the end."""
-    for name, fields in parcels.items():
+    for name, fields in bundles.items():
         for place, batch in enumerate(_batches(fields)):
             if place:
                 yield
@@ -83,8 +83,8 @@ def stage(pipeline: Any, parcels: Mapping[str, Fields]) -> Iterator[None]:
             pipeline.expire(name, STAGING_SECONDS)
 
 
-def fetch(client: Any, name: str) -> Parcel | None:
-    """Read a parcel straight into its arrays. None if it is gone, or goes meanwhile."""
+def fetch(client: Any, name: str) -> ArrayBundle | None:
+    """Read a bundle straight into its arrays. None if it is gone, or goes meanwhile."""
     if (stored := client.hget(name, "header")) is None:
         return None
     header, arrays = orjson.loads(stored), {}
@@ -97,4 +97,4 @@ def fetch(client: Any, name: str) -> Parcel | None:
             if chunk is None:
                 return None
             _restore(targets[field], chunk)
-    return Parcel(header["facts"], arrays)
+    return ArrayBundle(header["facts"], arrays)
