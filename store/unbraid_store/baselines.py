@@ -30,9 +30,6 @@ class StoredBaseline:
     revision: str
 
 
-Kept = StoredBaseline
-
-
 class Baselines:
     """One owner's. `disk_free` is the room on Redis's disk, where that is known."""
 

@@ -59,7 +59,9 @@ class Script:
         lines = ["#!lua flags=allow-oom"]
         lines += [f"local {name} = '{value}'" for name, value in constants.items()]
         folder = files(__package__) / "lua"
-        lines += [(folder / f"{name}.lua").read_text("utf-8") for name in ("common", *names)]
+        lines += [
+            (folder / f"{name}.lua").read_text("utf-8") for name in ("common", "outbox", *names)
+        ]
         self._script = client.register_script("\n".join(lines))
 
     def __call__(self, rest: Sequence[Any] = (), pipeline: Any = None, /, **args: Any) -> Any:

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from unbraid_core.errors import Cancelled
-from unbraid_core.monitoring.observation import Entry
 from unbraid_core.types.record import Record
 from unbraid_core.types.result import FittedModel, Result
-from unbraid_store import bundles, entries, packing
-from unbraid_store.baselines import Baselines, Kept
+from unbraid_store import bundles, packing
+from unbraid_store.baselines import Baselines
 from unbraid_store.connection import FOR_EVER, Script, channel, connect, key
+from unbraid_store.entries import Compared
 from unbraid_store.job import Job
 from unbraid_store.settings import Settings
 
@@ -29,20 +29,6 @@ class Lease:
     @property
     def proof(self) -> dict[str, str]:
         return {"id": self.job.id, "token": self.token}
-
-
-@dataclass(frozen=True)
-class Compared:
-    """An entry for a history, and the origin of the baseline that it was compared with."""
-
-    entry: Entry
-    origin: str
-
-    def terms(self, job: Job) -> dict[str, str]:
-        assert job.baseline is not None
-        base, at = entries.baseline_key(job.owner, job.baseline), self.entry.recorded_at
-        facts = {"origin": self.origin, "verdict": self.entry.verdict}
-        return {"base": base, "at": entries.score(at), **facts}
 
 
 class Leases:
@@ -76,9 +62,8 @@ class Leases:
             raise Cancelled("The job's record is no longer in the store. Submit it again.")
         return packing.unpack_input(bundle)
 
-    def baseline(self, job: Job) -> Kept | None:
-        """The one that a job names, if it names one that is still there."""
-        return Baselines(self._redis, job.owner).find(job.baseline) if job.baseline else None
+    def baselines(self, owner: str) -> Baselines:
+        return Baselines(self._redis, owner)
 
     def renew(self, lease: Lease, progress: float) -> bool:
         """False when the job was cancelled, deleted or taken back, or is past its deadline."""
@@ -94,8 +79,8 @@ class Leases:
         for _ in bundles.stage(pipeline, staged):
             pipeline.execute()
         sizes = {name: len(fields) for name, fields in parts.items()}
-        rest = [result.summary.model_dump_json(), entries.pack(compared.entry) if compared else b""]
-        entry = compared and compared.terms(lease.job)
+        rest = [result.summary.model_dump_json(), *(compared.rest if compared else ())]
+        entry = compared and compared.terms
         self._succeed(rest, pipeline, **lease.proof, parts=sizes, entry=entry)
         return bool(pipeline.execute()[-1])
 

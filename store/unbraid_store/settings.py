@@ -9,6 +9,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from unbraid_core.errors import UnbraidError
 from unbraid_core.types.error_text import error_text
+from unbraid_store.webhooks import parse_hosts
 
 Seconds = Annotated[float, Field(gt=0, le=100 * 365 * 86400)]
 KEY_ENTRY = re.compile(r"([\w.@-]{1,64}):([!-~]+)", re.ASCII)
@@ -27,6 +28,7 @@ class Settings(BaseSettings):
     api_keys: SecretStr | None = None
     allow_anyone: bool = False
     allowed_hosts: str = ""
+    webhook_hosts: str = ""
     queue_depth: Annotated[int, Field(ge=1)] = 10_000
     arrays_seconds: Seconds = 86400
     job_seconds: Seconds = 30 * 86400
@@ -48,6 +50,12 @@ class Settings(BaseSettings):
     def _well_formed_keys(cls, keys: SecretStr | None) -> SecretStr | None:
         _owners(keys)
         return keys
+
+    @field_validator("webhook_hosts")
+    @classmethod
+    def _well_formed_hosts(cls, hosts: str) -> str:
+        parse_hosts(hosts)
+        return hosts
 
     @property
     def url(self) -> str:

@@ -50,7 +50,8 @@ class Site:
         health = [each.model_copy(update={"rms": 1}) for each in _blank().summary.channel_health]
         found = {"sources": sources, "length_scales": [None] * len(modes), "warnings": []}
         summary = _blank().summary.model_copy(update=found | {"channel_health": health})
-        return Watch(self.leases, lease.job).compare(replace(_blank(), summary=summary))
+        watch = Watch(self.leases, lease.job, make_record(SIGNALS, **RECORD))
+        return watch.compare(replace(_blank(), summary=summary))
 
     def run(self, baseline=None, at=None, conditions=None, **planted):
         job, lease = self.submit(baseline, at, conditions=conditions), self.leases.claim()

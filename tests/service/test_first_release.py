@@ -28,7 +28,7 @@ def work(api):
     for lease in iter(leases.claim, None):
         (record,), model = leases.input(lease)
         result = separate(record, lease.job.spec, model=model, device="cpu")
-        assert leases.succeed(lease, *Watch(leases, lease.job).compare(result))
+        assert leases.succeed(lease, *Watch(leases, lease.job, record).compare(result))
 
 
 def test_a_job_that_ended_and_one_that_waited(api):

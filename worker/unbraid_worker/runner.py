@@ -76,7 +76,7 @@ class Runner:
     def _run(self, attempt: Attempt) -> bool:
         job = attempt.lease.job
         (record, *_), model = self._leases.input(attempt.lease)
-        watch = Watch(self._leases, job)
+        watch = Watch(self._leases, job, record)
         result = separate(
             record,
             job.spec,
@@ -85,6 +85,7 @@ class Runner:
             keep=job.keep,
             model=model,
             expected_frequencies=watch.frequencies,
+            needs_modes=job.baseline is not None,
         )
         del record
         return self._leases.succeed(attempt.lease, *watch.compare(result))

@@ -5,10 +5,11 @@ from datetime import timedelta
 
 from unbraid_core.monitoring.compare import Expectation, with_comparison
 from unbraid_core.monitoring.observation import observation_of
+from unbraid_core.types.record import Record
 from unbraid_core.types.result import Notice, Result
-from unbraid_store.entries import AHEAD_SECONDS
+from unbraid_store.entries import AHEAD_SECONDS, Compared, baseline_key
 from unbraid_store.job import Job
-from unbraid_store.leases import Compared, Leases
+from unbraid_store.leases import Leases
 
 GONE = Notice(
     code="baseline_gone",
@@ -24,8 +25,9 @@ AHEAD = Notice(
 class Watch:
     """For a job without a baseline, this expects nothing and changes nothing."""
 
-    def __init__(self, leases: Leases, job: Job) -> None:
-        self._job, self._kept = job, leases.baseline(job)
+    def __init__(self, leases: Leases, job: Job, record: Record) -> None:
+        self._job = job
+        self._kept = leases.baselines(job.owner).find(job.baseline) if job.baseline else None
         self._expected = Expectation(self._kept.baseline, job.conditions) if self._kept else None
 
     @property
@@ -43,4 +45,6 @@ class Watch:
         if job.recorded_at > job.created_at + timedelta(seconds=AHEAD_SECONDS):
             notices.append(AHEAD)
         result = replace(result, summary=with_comparison(summary, entry, notices))
-        return result, Compared(entry, self._kept.origin)
+        return result, Compared(
+            baseline_key(job.owner, job.baseline or ""), self._kept.origin, [entry]
+        )

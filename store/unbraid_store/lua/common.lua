@@ -80,6 +80,8 @@ local function is_open(id)
   return status == 'queued' or status == 'running'
 end
 
+local announce_end -- defined in outbox.lua
+
 -- End a job: the one place where that happens. Returns the time.
 local function close(id, status, failure)
   local job, finished = key('job', id), tick()
@@ -97,6 +99,7 @@ local function close(id, status, failure)
   if once then call('PEXPIREAT', once, whole(expires / 1e3)) end
   count(status)
   call('PUBLISH', CHANNELS .. 'ended', id)
+  announce_end(id)
   return finished
 end
 

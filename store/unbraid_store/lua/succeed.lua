@@ -18,10 +18,7 @@ end
 local job_seconds = tonumber(field(id, 'job_seconds'))
 local arrays_seconds = math.min(field(id, 'arrays_seconds'), job_seconds)
 call('HSET', job, 'summary', ARGV[2], 'progress', 1, 'saved_by', args.token)
-local entry = args.entry
-if entry and call('HGET', entry.base, 'origin') == entry.origin then
-  enter(entry.base, entry.at, entry.verdict, field(id, 'created_at'), ARGV[3])
-end
+if args.entry then record(args.entry, field(id, 'created_at'), unpack(ARGV, 3)) end
 local finished = close(id, 'succeeded')
 for part in pairs(args.parts) do
   local expires = finished + (part == 'arrays' and arrays_seconds or job_seconds) * 1e6
