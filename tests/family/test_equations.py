@@ -7,18 +7,19 @@ import pytest
 import torch
 from torch.distributions import MultivariateNormal, Normal, kl_divergence
 
-from tests.family.planted import PUBLISHED, SKEWED, fit, noisy, smooth, spiky_and_flat
+from tests.support.planted import PUBLISHED, SKEWED, fit_two, noisy, smooth, spiky_and_flat
 from unbraid_core import Spec
+from unbraid_core.neural.discriminator import Discriminator, shuffled
+from unbraid_core.priors import KERNELS, SQUARED_EXPONENTIAL
 from unbraid_core.solvers import enhancement
 from unbraid_core.solvers.variational.decoder import Decoder, Windows, weight_count
-from unbraid_core.solvers.variational.discriminator import Discriminator, shuffled
-from unbraid_core.solvers.variational.fitting import Posterior
-from unbraid_core.solvers.variational.gp_prior import KERNELS, autocovariance
 from unbraid_core.solvers.variational.inference import infer
 from unbraid_core.solvers.variational.linalg import invert
-from unbraid_core.solvers.variational.model import Model
+from unbraid_core.solvers.variational.model import VariationalModel
+from unbraid_core.solvers.variational.training import Posterior
 from unbraid_core.types.spec import Enhancement
 
+NAMES = ("squared-exponential", "matern", "oscillator")
 CHANCE = 2 * math.log(2)
 
 
@@ -28,15 +29,17 @@ def _seeded():
 
 
 def model_of(kernels, scales, samples, **spec):
-    model = Model(Spec(**spec), 2, len(scales), samples)
-    model.prior.set(kernels, torch.tensor(scales), torch.full((len(scales),), 0.4))
+    model = VariationalModel(Spec(**spec), 2, len(scales), samples)
+    model.prior.set(
+        [KERNELS[name] for name in kernels], torch.tensor(scales), torch.full((len(scales),), 0.4)
+    )
     return model.requires_grad_(False)
 
 
 def dense_kernels(model, samples):
     times = torch.arange(samples, dtype=torch.float64)
     kernels = [
-        autocovariance(found.prior, times[:, None] - times, found.length_scale, 0.4)
+        KERNELS[found.prior].autocovariance(times[:, None] - times, found.length_scale, 0.4)
         for found in model.prior.describe()
     ]
     return torch.stack(kernels) + model.prior.jitter * torch.eye(samples)
@@ -52,7 +55,7 @@ def dense_negative_elbo(signals, mixing, offsets, noise, means, variances, kerne
     return misfit + kl_divergence(posterior, MultivariateNormal(0 * means, kernels)).sum()
 
 
-@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("kernel", NAMES)
 @pytest.mark.parametrize("samples", [128, 211])
 def test_the_training_loss_is_equation_19(kernel, samples):
     betas = {"separation": 0.5, "length": 2.0, "variance": 3.0}
@@ -79,11 +82,12 @@ def test_the_training_loss_is_equation_19(kernel, samples):
 def test_the_reported_elbo_is_that_of_the_result_and_no_other_posterior_beats_it():
     signals = noisy(SKEWED @ smooth((2, 8), 200))
     signals /= signals.std(1, keepdims=True)
-    result = fit(signals, method="half-vae", enhancement=False, **PUBLISHED)
+    result = fit_two(signals, method="half-vae", enhancement=False, **PUBLISHED)
 
     summary, times = result.summary, torch.arange(200.0).double()
     kernels = [
-        autocovariance(KERNELS[0], times[:, None] - times, s, 0) for s in summary.length_scales
+        SQUARED_EXPONENTIAL.autocovariance(times[:, None] - times, s, 0)
+        for s in summary.length_scales
     ]
     given = (signals, summary.mixing, summary.offsets, summary.noise_variances)
     means, variances = (torch.tensor(rows).double() for rows in (result.means, result.variances))
@@ -101,7 +105,7 @@ def test_the_reported_elbo_is_that_of_the_result_and_no_other_posterior_beats_it
 
 def test_the_full_posterior_matches_the_dense_one_at_edges_and_in_gaps():
     samples = 200
-    model = model_of(KERNELS, [8.0, 3.0, 10.0], samples)
+    model = model_of(NAMES, [8.0, 3.0, 10.0], samples)
     mixing, noise = model.decoder.mixing.double(), float(model.decoder.noise_variances[0])
     signals = (mixing @ torch.tensor(smooth((8, 3, 3), samples))).float()
     signals[:, 80:110] = signals[0, 150:170] = signals[1, ::17] = torch.nan
@@ -121,7 +125,7 @@ def test_the_full_posterior_matches_the_dense_one_at_edges_and_in_gaps():
 
 
 def test_the_mixture_bound_is_below_the_expected_log_prior_and_near_it():
-    prior = Model(Spec(prior="gaussian-mixture"), 2, 2, 50).prior.requires_grad_(False)
+    prior = VariationalModel(Spec(prior="gaussian-mixture"), 2, 2, 50).prior.requires_grad_(False)
     means, variances = torch.randn(2, 1, 50), torch.full((2, 1, 50), 0.01)
     gaussian = prior(means, variances)
     away = means - gaussian.centre

@@ -1,4 +1,4 @@
-"""What a job needs of the stochastic solver: every combination, gaps, any length, cancel."""
+"""What a job needs of the variational solver: every combination, gaps, any length, cancel."""
 
 import itertools
 import math
@@ -10,11 +10,11 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from benchmarks.paper_tables import errors
-from tests.family.planted import (
+from tests.support.planted import (
     PUBLISHED,
     SKEWED,
     curved,
-    fit,
+    fit_two,
     noisy,
     rmse,
     shorten,
@@ -25,9 +25,9 @@ from unbraid_core import Spec, make_record, separate
 from unbraid_core.errors import Cancelled
 from unbraid_core.progress import unwatched
 from unbraid_core.solvers import variational
-from unbraid_core.solvers.variational import fitting, inference, learning
+from unbraid_core.solvers.variational import fitting, inference, training
 from unbraid_core.solvers.variational.decoder import Windows
-from unbraid_core.solvers.variational.model import Model
+from unbraid_core.solvers.variational.model import VariationalModel
 
 SOURCES = smooth((2, 8), 600)
 COMBINATIONS = [
@@ -55,8 +55,8 @@ class Sizes(TorchFunctionMode):
 
 @pytest.fixture
 def _hasty(monkeypatch):
-    shorten(monkeypatch, LINEAR=4, NATURAL=4, NETWORK=4, TWO_NETWORKS=4)
-    monkeypatch.setattr(fitting, "IMITATION_STEPS", 4)
+    shorten(monkeypatch, LINEAR=4, GAUSS_NEWTON=4, NETWORK=4, TWO_NETWORKS=4)
+    monkeypatch.setattr(training, "IMITATION_STEPS", 4)
     monkeypatch.setattr(inference, "DRAWS", 2)
 
 
@@ -131,32 +131,34 @@ def test_a_summary_takes_no_draws(monkeypatch):
 @pytest.mark.parametrize("spec", [COMBINATIONS[index] for index in (1, 2, 6, -1)])
 def test_a_step_reads_no_tensor_and_stays_on_its_device(spec):
     """What a CUDA graph needs. Meta tensors hold no values, and refuse to meet the CPU's."""
-    model = Model(spec, 2, 3, 64).to("meta")
+    model = VariationalModel(spec, 2, 3, 64).to("meta")
     data = Windows.of(torch.empty(2, 2, 64, device="meta"))
-    posterior = fitting.Posterior(model, data, torch.empty(3, 2, 64, device="meta"))
-    recipe = fitting.NATURAL if spec.decoder == "mlp" and not model.encoder else fitting.LINEAR
-    assert fitting.fit(posterior, replace(recipe, steps=1, rounds=1), unwatched).is_meta
+    posterior = training.Posterior(model, data, torch.empty(3, 2, 64, device="meta"))
+    config = (
+        training.GAUSS_NEWTON if spec.decoder == "mlp" and not model.encoder else training.LINEAR
+    )
+    assert training.fit(posterior, replace(config, steps=1, rounds=1), unwatched).is_meta
 
 
 def test_a_steps_work_grows_no_faster_than_t_log_t():
     def values_made(samples):
-        model = Model(Spec(decoder="mlp"), 3, 2, samples).to("meta")
+        model = VariationalModel(Spec(decoder="mlp"), 3, 2, samples).to("meta")
         data = Windows.of(torch.empty(3, 1, samples, device="meta"))
-        posterior = fitting.Posterior(model, data, torch.empty(2, 1, samples, device="meta"))
+        posterior = training.Posterior(model, data, torch.empty(2, 1, samples, device="meta"))
         with Sizes() as sizes:
-            fitting.fit(posterior, replace(fitting.NATURAL, steps=1, rounds=1), unwatched)
+            training.fit(posterior, replace(training.GAUSS_NEWTON, steps=1, rounds=1), unwatched)
         return sizes.total
 
     assert values_made(1 << 20) < 16.5 * values_made(1 << 16)
 
 
 def test_gaps_and_spikes_are_filled_and_the_model_serves_other_records(monkeypatch):
-    shorten(monkeypatch, NATURAL=70)
+    shorten(monkeypatch, GAUSS_NEWTON=70)
     signals = curved(SOURCES)
     signals[:, 300:306] = signals[0, 100:150] = signals[1, ::23] = np.nan
     signals[2, 450] = 15
 
-    result = fit(signals, decoder="mlp")
+    result = fit_two(signals, decoder="mlp")
 
     assert rmse(result, SOURCES) < 0.2
     assert [notice.code for notice in result.summary.warnings] == ["gaps", "spikes"]
@@ -170,13 +172,13 @@ def test_gaps_and_spikes_are_filled_and_the_model_serves_other_records(monkeypat
 
 def test_a_long_record_is_fitted_on_windows_and_inferred_without_seams(monkeypatch):
     shorten(monkeypatch, LINEAR=100)
-    monkeypatch.setattr(learning, "MOST_FITTED", 1024)
-    monkeypatch.setattr(learning, "WINDOW", 512)
+    monkeypatch.setattr(fitting, "MOST_FITTED", 1024)
+    monkeypatch.setattr(fitting, "WINDOW", 512)
     sources = smooth((2, 8), 5000)
     signals = noisy(SKEWED @ sources)
     signals[:, :1000] = np.nan
 
-    whole = fit(signals, **PUBLISHED)
+    whole = fit_two(signals, **PUBLISHED)
     monkeypatch.setattr(variational, "LONGEST_PIECE", 1024)
     pieces = separate(make_record(signals), model=whole.model, device="cpu")
 
@@ -188,7 +190,7 @@ def test_a_long_record_is_fitted_on_windows_and_inferred_without_seams(monkeypat
 def test_the_excerpt_avoids_gaps():
     signals = torch.arange(100_000.0)[None]
     signals[:, :10_000] = signals[:, 50_000:70_000] = torch.nan
-    windows = learning.excerpt(signals, 8192)
+    windows = fitting.excerpt(signals, 8192)
     assert windows.present.shape == (1, 2, 4096)
     assert windows.present.all()
     assert (windows.signals.diff() == 1).all()
@@ -204,14 +206,14 @@ def test_the_excerpt_avoids_gaps():
     ],
 )
 def test_auto_counts_the_sources(spec, signals):
-    assert len(fit(signals, sources="auto", **spec).means) == 2
+    assert len(fit_two(signals, sources="auto", **spec).means) == 2
 
 
 @pytest.mark.usefixtures("_hasty")
 @pytest.mark.parametrize("spec", [{"decoder": "mlp"}, {"prior": "gaussian-mixture"}, PUBLISHED])
 @pytest.mark.parametrize("sources", [1, 3])
 def test_the_shortest_record_of_one_channel(spec, sources):
-    assert fit(SOURCES[0, :32], sources=sources, **spec).means.shape == (sources, 32)
+    assert fit_two(SOURCES[0, :32], sources=sources, **spec).means.shape == (sources, 32)
 
 
 @pytest.mark.usefixtures("_hasty")

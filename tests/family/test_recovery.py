@@ -5,18 +5,17 @@ import pytest
 import torch
 
 from benchmarks.paper_tables import errors
-from tests.family.planted import (
+from tests.support.planted import (
     PUBLISHED,
     SKEWED,
     coverage,
     curved,
-    fit,
+    fit_two,
     noisy,
     rmse,
     shorten,
     smooth,
     spiky_and_flat,
-    start_at_random,
 )
 
 SMOOTH = smooth((2, 8), 600)
@@ -24,22 +23,20 @@ SPIKY = spiky_and_flat(1000)
 
 
 @pytest.mark.parametrize("method", ["half-avae", "gp-avae"])
-def test_the_published_forms_separate_from_a_random_start(method, monkeypatch):
-    start_at_random(monkeypatch)
+def test_the_published_forms_separate_from_a_random_start(method):
     signals = noisy(SKEWED @ SMOOTH)
 
-    result = fit(signals, method=method, **PUBLISHED)
+    result = fit_two(signals, method=method, start="random", **PUBLISHED)
 
     assert rmse(result, SMOOTH) < 0.12 < 0.4 < errors(signals, SMOOTH).mean()
     assert sorted(result.summary.length_scales) == pytest.approx([2, 8], rel=0.25)
     assert np.ptp(result.variances, axis=1).max() == 0
 
 
-def test_half_vae_reaches_one_optimum_from_either_start(monkeypatch):
+def test_half_vae_reaches_one_optimum_from_either_start():
     signals = noisy(SKEWED @ SMOOTH)
-    usual = fit(signals, method="half-vae", **PUBLISHED)
-    start_at_random(monkeypatch)
-    random = fit(signals, method="half-vae", **PUBLISHED)
+    usual = fit_two(signals, method="half-vae", **PUBLISHED)
+    random = fit_two(signals, start="random", method="half-vae", **PUBLISHED)
 
     assert rmse(random, usual.means) < 0.03
     # The bias of a shared variance, which the adversary undoes.
@@ -48,15 +45,16 @@ def test_half_vae_reaches_one_optimum_from_either_start(monkeypatch):
 
 def test_the_adversary_separates_white_sources():
     signals = noisy(SKEWED @ SPIKY)
-    without = fit(signals, adversary_weight=0, enhancement=False, **PUBLISHED)
-    assert rmse(fit(signals, enhancement=False, **PUBLISHED), SPIKY) < 0.1
+    without = fit_two(signals, adversary_weight=0, enhancement=False, **PUBLISHED)
+    assert rmse(fit_two(signals, enhancement=False, **PUBLISHED), SPIKY) < 0.1
     assert rmse(without, SPIKY) > 0.3
     assert without.summary.diagnostics.loss.adversary is None
 
 
-def test_the_mixture_prior_separates_white_sources_from_a_random_start(monkeypatch):
-    start_at_random(monkeypatch)
-    result = fit(noisy(SKEWED @ SPIKY), method="half-vae", prior="gaussian-mixture")
+def test_the_mixture_prior_separates_white_sources_from_a_random_start():
+    result = fit_two(
+        noisy(SKEWED @ SPIKY), method="half-vae", prior="gaussian-mixture", start="random"
+    )
     assert rmse(result, SPIKY) < 0.08
     assert result.summary.length_scales == [None, None]
     assert result.variances.mean() < 0.005
@@ -64,21 +62,20 @@ def test_the_mixture_prior_separates_white_sources_from_a_random_start(monkeypat
 
 def test_the_variances_widen_for_white_gaussian_sources_which_stay_mixed():
     sources = np.random.default_rng(0).normal(size=(2, 1000))
-    result = fit(noisy(SKEWED @ sources), method="half-vae", prior="gaussian-mixture")
+    result = fit_two(noisy(SKEWED @ sources), method="half-vae", prior="gaussian-mixture")
     assert result.variances.mean() > 0.015
 
 
 def test_equation_19_finds_three_sources_in_two_channels():
     sources = np.sin(2 * np.pi * np.arange(400) / np.array([[130], [37], [9]]) + 1)
     signals = noisy(np.array([[1, 0.5, -0.6], [0.2, 1, 0.9]]) @ sources)
-    assert rmse(fit(signals, sources=3, **PUBLISHED), sources) < 0.2
+    assert rmse(fit_two(signals, sources=3, **PUBLISHED), sources) < 0.2
 
 
-def test_the_mlp_decoder_undoes_a_curved_mixing_from_a_random_start(monkeypatch):
-    linear = fit(curved(SMOOTH))
-    start_at_random(monkeypatch)
+def test_the_mlp_decoder_undoes_a_curved_mixing_from_a_random_start():
+    linear = fit_two(curved(SMOOTH))
 
-    result = fit(curved(SMOOTH), decoder="mlp")
+    result = fit_two(curved(SMOOTH), decoder="mlp", start="random")
 
     assert rmse(result, SMOOTH) < 0.15 < 0.25 < rmse(linear, SMOOTH)
     assert result.summary.mixing is None
@@ -92,7 +89,7 @@ def test_each_enhancement_term_has_its_effect(monkeypatch):
     signals = noisy(smooth((3, 4), 300))
 
     def scales_and_variance(**weights):
-        result = fit(signals, method="half-vae", enhancement=weights, **PUBLISHED)
+        result = fit_two(signals, method="half-vae", enhancement=weights, **PUBLISHED)
         return np.array(result.summary.length_scales), result.variances.mean()
 
     scales, variance = scales_and_variance()
@@ -105,7 +102,7 @@ def test_each_enhancement_term_has_its_effect(monkeypatch):
 def test_an_oscillator_gives_its_frequency(prior, monkeypatch):
     shorten(monkeypatch, LINEAR=100)
     sources = np.array([SMOOTH[1], 2**0.5 * np.sin(2 * np.pi * 0.11 * np.arange(600))])
-    result = fit(noisy(SKEWED @ sources), posterior="shared-variance", prior=prior)
+    result = fit_two(noisy(SKEWED @ sources), posterior="shared-variance", prior=prior)
     assert any(s.frequency == pytest.approx(0.11, rel=0.02) for s in result.summary.sources)
     assert rmse(result, sources) < 0.1
 
@@ -121,7 +118,7 @@ def test_an_oscillator_gives_its_frequency(prior, monkeypatch):
     ],
 )
 def test_a_gpu_agrees_with_the_cpu(spec, sources, signals):
-    on_gpu, on_cpu = fit(signals, "cuda", **spec), fit(signals, **spec)
+    on_gpu, on_cpu = fit_two(signals, device="cuda", **spec), fit_two(signals, **spec)
     assert rmse(on_gpu, on_cpu.means) < 0.05
     assert rmse(on_gpu, sources) < 0.15
-    np.testing.assert_array_equal(on_gpu.means, fit(signals, "cuda", **spec).means)
+    np.testing.assert_array_equal(on_gpu.means, fit_two(signals, device="cuda", **spec).means)

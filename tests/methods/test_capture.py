@@ -5,9 +5,9 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from benchmarks import mixtures
-from tests.methods import elsewhere
+from tests.support import second_device
 from unbraid_core import Spec, devices, separate
-from unbraid_core.neural import Group, train, training
+from unbraid_core.neural import ParameterGroup, train, training
 from unbraid_core.progress import unwatched
 from unbraid_core.types.catalogue import FAMILY, METHODS
 
@@ -51,23 +51,23 @@ def test_a_step_stays_on_its_device(method, captured):
 def test_a_step_that_leaves_its_device_is_caught(fault, captured):
     value = torch.zeros(1, requires_grad=True)
     with pytest.raises(AssertionError):
-        train(lambda done: value * fault(done), [Group([value], 0.1)], 2, unwatched)
+        train(lambda done: value * fault(done), [ParameterGroup([value], 0.1)], 2, unwatched)
 
 
 @pytest.mark.parametrize("method", [name for name in METHODS if name not in FAMILY])
 def test_a_whole_job_keeps_two_devices_apart(method, monkeypatch):
-    monkeypatch.setattr(devices, "choose", lambda *_: elsewhere.DEVICE)
+    monkeypatch.setattr(devices, "choose", lambda *_: second_device.DEVICE)
     record = mixtures.segmented(0, sources=3, samples=600, segments=6).record
     brief = {"steps": 1, "restarts": 2} if method in TRAINED else {}
     brief |= {"depth": 2} if "depth" in METHODS[method].options else {}
-    with elsewhere.watched():
+    with second_device.watched():
         fit = separate(record, Spec(method=method, sources=2, **brief))
-    assert fit.summary.diagnostics.device == str(elsewhere.DEVICE)
+    assert fit.summary.diagnostics.device == str(second_device.DEVICE)
 
 
 @pytest.mark.parametrize(
     "fault", [lambda v: v + torch.ones(2), lambda v: v.cpu() @ v, lambda v: v[:1].numpy()]
 )
 def test_a_tensor_on_the_wrong_device_is_caught(fault):
-    with elsewhere.watched(), pytest.raises(AssertionError):
-        fault(torch.ones(2).to(elsewhere.DEVICE))
+    with second_device.watched(), pytest.raises(AssertionError):
+        fault(torch.ones(2).to(second_device.DEVICE))

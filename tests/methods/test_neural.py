@@ -9,10 +9,10 @@ from torch.autograd import grad
 from torch.distributions import MultivariateNormal
 
 from unbraid_core import Spec
-from unbraid_core.methods.snica import WINDOW, Switching
-from unbraid_core.neural import Group, keep, ranking, search, train
+from unbraid_core.methods.generative.snica import WINDOW, Switching
+from unbraid_core.neural import ParameterGroup, depth_search, keep, ranking, train
+from unbraid_core.neural.densities import SourceDensity, log_chain
 from unbraid_core.neural.invertible import Invertible
-from unbraid_core.neural.priors import Prior, log_chain
 from unbraid_core.neural.samplers import MOST_SEGMENTS, Sampler, segments_of
 from unbraid_core.progress import unwatched
 
@@ -63,7 +63,7 @@ def test_the_scores_are_each_samples_own_gradient():
 
 @pytest.mark.parametrize("gaussian", [0, 1])
 def test_the_prior_is_a_density(gaussian):
-    prior, grid = Prior(1, 1, 1).requires_grad_(False), torch.linspace(-20, 20, 40_001)
+    prior, grid = SourceDensity(1, 1, 1).requires_grad_(False), torch.linspace(-20, 20, 40_001)
     prior.table.fill_(0.4), prior.gaussian.fill_(gaussian)
     density = prior(grid[None, None, None], torch.ones(1, len(grid))).exp()
     assert float(torch.trapezoid(density, grid)) == pytest.approx(1, abs=1e-3)
@@ -129,7 +129,7 @@ def test_the_loop_descends_climbs_and_keeps_restarts_apart(device):
         goal = targets * (2 * done).clamp(max=1)
         return (model.down - goal) ** 2 - (model.up - 0.5) ** 2 + model.still + targets
 
-    groups = [Group([model.down], 0.05), Group([model.up], 0.05, opposed=True)]
+    groups = [ParameterGroup([model.down], 0.05), ParameterGroup([model.up], 0.05, opposed=True)]
     losses = train(objective, groups, 300, unwatched)
     assert ranking(losses).tolist() == [2, 0, 1]
     keep(model, ranking(losses)[:2])
@@ -139,7 +139,7 @@ def test_the_loop_descends_climbs_and_keeps_restarts_apart(device):
 
 @pytest.mark.parametrize(("turning", "depths"), [(False, [2]), (True, [2, 3])])
 def test_the_search_goes_deeper_only_while_starts_disagree(turning, depths):
-    class Imitator(search.Model):
+    class Imitator(depth_search.FlowModel):
         def forward(self, batch):
             outputs = self.network(batch.signals)
             if turning:  # any rotation of the input is as good as the input
@@ -151,5 +151,5 @@ def test_the_search_goes_deeper_only_while_starts_disagree(turning, depths):
         return Imitator(Invertible(restarts, 4, depth))
 
     built, sampler = [], Sampler(torch.randn(4, 1000))
-    model, agreed = search.search(build, sampler, Spec(), 4, unwatched, ((2, 100), (3, 20)))
+    model, agreed = depth_search.search(build, sampler, Spec(), 4, unwatched, ((2, 100), (3, 20)))
     assert (built, agreed, model.network.restarts) == (depths, not turning, 1)

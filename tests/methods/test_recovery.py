@@ -10,7 +10,7 @@ from scipy import stats
 from benchmarks import mixtures
 from benchmarks.mixtures import mcc
 from unbraid_core import Spec, make_record, separate
-from unbraid_core.methods import RUNNERS, snica
+from unbraid_core.methods.generative import snica
 from unbraid_core.types.catalogue import FAMILY, METHODS
 
 SMALL = {"seed": 0, "sources": 3, "samples": 8192}
@@ -58,7 +58,6 @@ def score(case, method, device="cpu", **options):
 
 def test_every_identifiable_method_has_a_case():
     assert {*CASES, *FAMILY} == {name for name, info in METHODS.items() if info.identifiable}
-    assert set(RUNNERS) == set(METHODS)
 
 
 @pytest.mark.parametrize("method", CASES)
@@ -71,12 +70,11 @@ def test_recovers_planted_sources(method):
 
 
 @pytest.mark.parametrize("method", COLD_STEPS)
-def test_its_own_objective_separates_from_a_random_start(method, monkeypatch):
-    monkeypatch.setitem(RUNNERS, method, partial(RUNNERS[method], warm=False))
+def test_its_own_objective_separates_from_a_random_start(method):
     make, options, _ = CASES[method]
     case = make()
     assert score(case, "fastica") < 0.88
-    assert score(case, method, **options | {"steps": COLD_STEPS[method]}) > 0.92
+    assert score(case, method, start="random", **options | {"steps": COLD_STEPS[method]}) > 0.92
 
 
 @needs_gpu

@@ -14,8 +14,8 @@ import numpy as np
 import pytest
 
 from unbraid_core import make_record, separate
+from unbraid_store.bundles import fetch
 from unbraid_store.packing import unpack_model
-from unbraid_store.parcels import fetch
 
 FOLDERS = list(Archive(Path(__file__).with_name("format-1-models.zip")).iterdir())
 FACTS = ("frequency", "frequency_sd", "damping_ratio", "damping_ratio_sd", "shape", "phases")

@@ -1,4 +1,4 @@
-"""Networks, samplers, priors and the one training loop.
+"""Networks, samplers, densities and the one training loop.
 
 Data is (restarts, features, samples), and every parameter has a leading axis of restarts, so
 that all starts of a fit train as one batch. Build a network on the CPU and move it, so that a
@@ -6,7 +6,8 @@ seed gives the same start on every device.
 """
 
 from unbraid_core.neural.mlp import MLP
-from unbraid_core.neural.restarts import arrays_of, keep, load, ranking
-from unbraid_core.neural.training import Group, train
+from unbraid_core.neural.restarts import keep, ranking
+from unbraid_core.neural.storage import Stored, arrays_of, load
+from unbraid_core.neural.training import ParameterGroup, train
 
-__all__ = ["MLP", "Group", "arrays_of", "keep", "load", "ranking", "train"]
+__all__ = ["MLP", "ParameterGroup", "Stored", "arrays_of", "keep", "load", "ranking", "train"]

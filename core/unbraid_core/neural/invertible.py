@@ -8,17 +8,18 @@ sample's own gradient at hand for the natural gradient.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from unbraid_core.neural.training import Group
+from unbraid_core.neural.storage import Stored
+from unbraid_core.neural.training import ParameterGroup
 
 FIRST_ROUNDING = 0.3  # κ
 # Beyond this many parameters, the Fisher matrix costs more than Adam's extra steps.
 MOST_NATURAL = 1200
-# Adam's rate and number of steps, for one of the natural gradient's.
+# In place of a natural-gradient step, Adam takes this many, at this share of the rate.
 ADAM_RATE, ADAM_STEPS = 0.02, 10
 
 
@@ -34,6 +35,8 @@ class Invertible(nn.Module):
     its weights, then its bias, θ and log κ. The last layer has no use for the last two.
     """
 
+    STORED: ClassVar[Stored] = {"layers": "layers"}
+
     def __init__(self, restarts: int, width: int, depth: int) -> None:
         super().__init__()
         weights = torch.linalg.qr(torch.randn(restarts, depth, width, width)).Q
@@ -41,7 +44,7 @@ class Invertible(nn.Module):
         self.layers = nn.Parameter(torch.cat([weights, rest], 3))
         self.width, self.depth = width, depth
         self.cost = width * depth  # values held for each sample
-        self.pulls: list[_Pulls] = []
+        self.gradients: list[_LayerGradients] = []
 
     @property
     def restarts(self) -> int:
@@ -67,7 +70,7 @@ class Invertible(nn.Module):
         self, values: Tensor, volume: bool, shifts: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
         """`shifts` adds to the biases of each sample: (depth, restarts, width, run * samples)."""
-        return _Layers.apply(values, self.layers, shifts, volume, self.pulls)
+        return _Layers.apply(values, self.layers, shifts, volume, self.gradients)
 
     @torch.no_grad()
     def inverse(self, outputs: Tensor) -> Tensor:
@@ -79,15 +82,15 @@ class Invertible(nn.Module):
             outputs = torch.linalg.solve(weights[layer], outputs - biases[layer])
         return outputs
 
-    def groups(self, rate: float) -> list[Group]:
+    def groups(self, rate: float) -> list[ParameterGroup]:
         """How to train it. `rate` is the natural gradient's, where 1 is a full step."""
         if is_small(self.width, self.depth):
-            return [Group([self.layers], rate, scores=self.scores)]
-        return [Group([self.layers], rate * ADAM_RATE)]
+            return [ParameterGroup([self.layers], rate, scores=self.scores)]
+        return [ParameterGroup([self.layers], rate * ADAM_RATE)]
 
     def scores(self) -> Tensor:
-        """Each sample's part of the last gradient, less a term that all samples share."""
-        inputs, sums, bends, roundings = (pull.transpose(0, 1) for pull in self.pulls.pop())
+        """Each sample's part of the last gradient, without the weights' log determinant."""
+        inputs, sums, bends, roundings = (part.transpose(0, 1) for part in self.gradients.pop())
         scores = inputs.new_empty(*self.layers.shape, inputs.shape[-1])
         weights, rest = scores[:, :, :, : self.width], scores[:, :, :, self.width :]
         torch.mul(sums[..., :1, :], inputs[:, :, None, :, 0], out=weights)
@@ -99,7 +102,7 @@ class Invertible(nn.Module):
         return scores.flatten(1, 3)
 
 
-class _Pulls(NamedTuple):
+class _LayerGradients(NamedTuple):
     """Each layer's inputs, and the loss's gradient at its sums, its θ and its log κ."""
 
     inputs: Tensor
@@ -132,7 +135,7 @@ class _Layers(torch.autograd.Function):
         layers: Tensor,
         shifts: Tensor | None,
         volume: bool,
-        pulls: list[_Pulls],
+        gradients: list[_LayerGradients],
     ) -> tuple[Tensor, Tensor | None]:
         weights, biases, cosh, sinh, floors = _unpack(layers)
         biases = biases if shifts is None else biases + shifts
@@ -161,7 +164,7 @@ class _Layers(torch.autograd.Function):
         slopes = (sides * sinh).add_(cosh)
         factor = gram_factor(weights) if volume else None
         ctx.save_for_backward(inputs, weights, cosh, sinh, floors, sides, radii, slopes, factor)
-        ctx.pulls, ctx.shape = pulls, values.shape
+        ctx.gradients, ctx.shape = gradients, values.shape
         if factor is None:
             return outputs, None
         constant = factor.diagonal(0, 2, 3).log().sum((0, 2)).to(values.dtype)
@@ -191,8 +194,10 @@ class _Layers(torch.autograd.Function):
             inverse = torch.linalg.solve_triangular(factor.mT, half, upper=True)
             at_weights += inverse * at_volume.sum((1, 2))[:, None, None]
         at_roundings = at_bent.mul_(widening)
-        pulls = (inputs, at_sums, at_bends, at_roundings)
-        ctx.pulls[:] = [_Pulls(*(pull.unflatten(3, ctx.shape[2:]) for pull in pulls))]
+        gradients = (inputs, at_sums, at_bends, at_roundings)
+        ctx.gradients[:] = [
+            _LayerGradients(*(part.unflatten(3, ctx.shape[2:]) for part in gradients))
+        ]
         at_shapes = torch.stack([at_bends.sum(3), at_roundings.sum(3)], 3)
         at_shapes = nn.functional.pad(at_shapes, (0, 0, 0, 0, 0, 0, 0, 1))
         at_layers = torch.cat([at_weights, at_sums.sum(3, keepdim=True), at_shapes], 3)

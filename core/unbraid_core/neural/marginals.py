@@ -1,9 +1,12 @@
 """Monotone maps of single channels, which undo a sensor's own distortion."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
+
+from unbraid_core.neural.storage import Stored
 
 KNOTS = 1024
 MOST_SORTED = 1 << 17
@@ -42,6 +45,14 @@ class Unmixer(nn.Module):
 
     (channels, samples) -> (restarts, sources, samples). g starts close to the identity.
     """
+
+    STORED: ClassVar[Stored] = {
+        "matrices": "matrices",
+        "offsets": "offsets",
+        "centres": "centres",
+        "log_slopes": "log_slopes",
+        "log_heights": "log_heights",
+    }
 
     def __init__(self, matrices: Tensor) -> None:
         super().__init__()

@@ -2,9 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
+
+from unbraid_core.neural.storage import Stored
 
 
 class MLP(nn.Module):
@@ -13,6 +16,8 @@ class MLP(nn.Module):
     An input without the first axis goes to every restart. `last_gain` scales the last layer's
     first weights: at 0 the network starts as the zero function.
     """
+
+    STORED: ClassVar[Stored] = {"weights": "weights", "biases": "biases"}
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""The two ways to take a step. Both work in place and never leave the device."""
+"""Adam and the natural gradient. Both work in place and never leave the device."""
 
 from collections.abc import Callable, Sequence
 
@@ -7,7 +7,7 @@ from torch import Tensor
 
 DAMPING = 0.01
 # The most that one step may move a sample's loss, as a standard deviation.
-TRUST = 0.3
+TRUST_RADIUS = 0.3
 MOMENTUM = 0.6
 # The Fisher matrix remembers about this many samples.
 MEMORY = 2048
@@ -60,7 +60,9 @@ class Natural:
         torch.linalg.cholesky_ex(self.damped.mT, out=(self.factor, self.failed))
         half = _solve(self.factor, _flat(gradients, 1)[..., None], upper=False)
         whole = _solve(self.factor.mT, half, upper=True)[..., 0]
-        length = (TRUST / half.norm(dim=1)).clamp(max=self.rate) * (self.failed == 0)[:, None]
+        length = (TRUST_RADIUS / half.norm(dim=1)).clamp(max=self.rate) * (self.failed == 0)[
+            :, None
+        ]
         self.velocity.mul_(MOMENTUM).add_((whole * length * pace).nan_to_num_(0, 0, 0))
         for parameter, part in zip(
             self.parameters, self.velocity.split(self.sizes, 1), strict=True

@@ -29,7 +29,7 @@ QUEUED_STEPS = 32
 
 
 @dataclass(frozen=True)
-class Group:
+class ParameterGroup:
     """Parameters that share a peak learning rate. An `opposed` group climbs the loss.
 
     With `scores`, the group takes natural-gradient steps in place of Adam's. It gives each
@@ -44,7 +44,7 @@ class Group:
 
 def train(
     objective: Objective,
-    groups: Sequence[Group],
+    groups: Sequence[ParameterGroup],
     steps: int,
     progress: Progress,
     betas: tuple[float, float] = (0.9, 0.99),
@@ -82,7 +82,9 @@ def train(
     return total
 
 
-def _optimisers(groups: Sequence[Group], betas: tuple[float, float]) -> list[Adam | Natural]:
+def _optimisers(
+    groups: Sequence[ParameterGroup], betas: tuple[float, float]
+) -> list[Adam | Natural]:
     optimisers: list[Adam | Natural] = []
     rated = []
     for group in groups:

@@ -1,8 +1,11 @@
-"""What each method assumes, needs and takes. Read without torch."""
+"""Every method, declared once: what it assumes, needs and takes, and where its code is.
+
+The API reads this without torch, so a method's code is named here and imported by the worker.
+"""
 
 from functools import partial
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from unbraid_core.limits import FEWEST_SAMPLES
 
@@ -21,6 +24,14 @@ class MethodInfo(BaseModel):
     more_sources_than_channels: bool = False
     has_variances: bool = False
     fewest_samples: int = FEWEST_SAMPLES
+    fewest_segments: int | None = Field(
+        None, description="Distinct labels needed. By default, one more than the sources."
+    )
+    starts_from: str | None = Field(
+        None, description='What `start: "auto"` starts from. `diagnostics.start` names it.'
+    )
+    runner: str = Field("", exclude=True)  # "module:function", from a Task to a Separation
+    trains: bool = Field(False, exclude=True)  # whether it always trains a network
 
 
 # Every method takes these; `options` lists what it takes besides.
@@ -36,8 +47,25 @@ PRIORS = [
     "time-frequency",
 ]
 
-_network = partial(MethodInfo, options=("depth", "steps", "restarts"), fewest_samples=500)
-_channelwise = partial(_network, options=("steps", "restarts"))
+_family = partial(
+    MethodInfo,
+    runner="unbraid_core.solvers:run",
+    starts_from="Where it is trained: slow features or, with too few channels, the default's fit.",
+    more_sources_than_channels=True,
+    has_variances=True,
+)
+_network = partial(
+    MethodInfo,
+    options=("depth", "steps", "restarts", "start"),
+    fewest_samples=500,
+    starts_from="Random weights.",
+    trains=True,
+)
+_channelwise = partial(_network, options=("steps", "restarts", "start"))
+_FROM_LIKELIHOOD = (
+    "The fit of likelihood, which its own objective then refines, so the two give nearly the same "
+    'sources. To compare methods, set start to "random".'
+)
 _LINEAR = "The sources and their mixing, up to order and sign."
 _SIGNED = "Each source with its waveform, not only its magnitude, up to order and sign."
 _SCALES = "An invertible mixing of sources whose scales change, each in its own way, with a label."
@@ -47,7 +75,7 @@ _GAUSSIAN = "Gaussian sources of one spectrum, and samples out of time order, st
 _BENT = "A linear mixing of non-Gaussian sources, then a monotone distortion in each channel."
 
 _METHODS = (
-    MethodInfo(
+    _family(
         name="half-avae",
         summary="Gaussian-process priors, a posterior with no encoder, and an adversary.",
         choose_when="You are unsure, want modes, or have gaps or more sources than channels.",
@@ -62,36 +90,33 @@ _METHODS = (
             "enhancement",
             "band",
             "frequencies",
+            "start",
         ),
         takes_gaps=True,
-        more_sources_than_channels=True,
-        has_variances=True,
     ),
-    MethodInfo(
+    _family(
         name="half-vae",
         summary="half-avae without its adversary.",
         choose_when="You want the priors of half-avae alone, to see what its adversary adds.",
         assumes="Sources that differ in their spectra or, with gaussian-mixture, are not Gaussian.",
         recovers="The sources, up to order and sign, with variances.",
         fails="With a kernel prior, sources with the same spectrum stay mixed.",
-        options=("prior", "decoder", "posterior", "enhancement", "band", "frequencies"),
+        options=("prior", "decoder", "posterior", "enhancement", "band", "frequencies", "start"),
         takes_gaps=True,
-        more_sources_than_channels=True,
-        has_variances=True,
     ),
-    MethodInfo(
+    _family(
         name="gp-avae",
         summary="The priors and adversary of half-avae, with the posterior from an encoder.",
         choose_when="You want an encoder to compare half-avae with.",
         assumes="Independent sources that differ in their spectra, one channel for each.",
         recovers="The sources, up to order and sign, with one variance each.",
         fails="With more sources than channels there is no inverse for the encoder to learn.",
-        options=("prior", "decoder", "posterior", "adversary_weight", "enhancement"),
-        more_sources_than_channels=True,
-        has_variances=True,
+        options=("prior", "decoder", "posterior", "adversary_weight", "enhancement", "start"),
+        starts_from="With decoder mlp, the fit of half-avae. Otherwise as half-avae.",
     ),
     MethodInfo(
         name="fastica",
+        runner="unbraid_core.methods.linear.fastica:fastica",
         summary="Linear ICA by a fixed-point iteration.",
         choose_when="The mixing is linear, and the sources are peaked or flat. Any order will do.",
         assumes="A linear mixing of independent sources, at most one of them Gaussian.",
@@ -100,6 +125,7 @@ _METHODS = (
     ),
     MethodInfo(
         name="sobi",
+        runner="unbraid_core.methods.linear.sobi:sobi",
         summary="Linear separation from lagged covariances.",
         choose_when="The mixing is linear, and the sources may be Gaussian but differ in colour.",
         assumes="A linear mixing of sources that differ in their spectra, in time order.",
@@ -108,6 +134,8 @@ _METHODS = (
     ),
     MethodInfo(
         name="nonstationary",
+        runner="unbraid_core.methods.linear.nonstationary:nonstationary",
+        fewest_segments=2,
         summary="Linear separation from the covariances of segments.",
         choose_when="The mixing is linear, and the sources grow loud and quiet in turn.",
         assumes="A linear mixing of sources whose variances change with a label.",
@@ -118,6 +146,7 @@ _METHODS = (
     ),
     _network(
         name="likelihood",
+        runner="unbraid_core.methods.generative.likelihood:likelihood",
         summary="Maximum likelihood through an invertible network.",
         choose_when="The mixing is nonlinear. Try it first, with labels or without.",
         assumes=f"{_SCALES} Without labels, sources that follow their past will also do.",
@@ -127,6 +156,8 @@ _METHODS = (
     ),
     _network(
         name="tcl",
+        runner="unbraid_core.methods.contrastive.tcl:tcl",
+        starts_from=_FROM_LIKELIHOOD,
         summary="Time-contrastive learning: tell each sample's segment.",
         choose_when="You have segment labels, and want a classifier's objective.",
         assumes=_SCALES,
@@ -136,6 +167,8 @@ _METHODS = (
     ),
     _network(
         name="pcl",
+        runner="unbraid_core.methods.contrastive.pcl:pcl",
+        starts_from="The better of likelihood's fit and random weights.",
         summary="Permutation-contrastive learning: tell true pairs of times from false.",
         choose_when="You have time order and no labels, and the sources may be waves.",
         assumes=_SPARSE,
@@ -144,6 +177,8 @@ _METHODS = (
     ),
     _network(
         name="gcl",
+        runner="unbraid_core.methods.contrastive.gcl:gcl",
+        starts_from=_FROM_LIKELIHOOD,
         summary="Generalised contrastive learning: tell a sample's own label from another.",
         choose_when="You have labels, and want a two-class objective.",
         assumes=_SCALES,
@@ -153,6 +188,8 @@ _METHODS = (
     ),
     _network(
         name="iia",
+        runner="unbraid_core.methods.contrastive.iia:iia",
+        starts_from=_FROM_LIKELIHOOD,
         summary="Independent innovation analysis of a nonlinear autoregression.",
         choose_when="The system feeds back on itself, and you want the shocks that drive it.",
         assumes="Each time follows from the last and from innovations whose scales change.",
@@ -162,6 +199,8 @@ _METHODS = (
     ),
     _network(
         name="ice-beem",
+        runner="unbraid_core.methods.contrastive.ice_beem:ice_beem",
+        starts_from=_FROM_LIKELIHOOD,
         summary="A conditional energy model, fitted by contrast with a flow's draws.",
         choose_when="You have labels, and want an energy model's objective.",
         assumes=_SCALES,
@@ -171,6 +210,7 @@ _METHODS = (
     ),
     _network(
         name="ivae",
+        runner="unbraid_core.methods.generative.ivae:ivae",
         summary="The identifiable VAE: a prior for each label.",
         choose_when="You have labels, and want variances.",
         assumes=f"{_SCALES} Little noise.",
@@ -181,6 +221,7 @@ _METHODS = (
     ),
     _network(
         name="slow-vae",
+        runner="unbraid_core.methods.generative.slow_vae:slow_vae",
         summary="A VAE of consecutive pairs, whose steps are sparse.",
         choose_when="You have time order and no labels, and want variances.",
         assumes=f"{_SPARSE} Little noise.",
@@ -190,6 +231,8 @@ _METHODS = (
     ),
     _network(
         name="hm-nica",
+        runner="unbraid_core.methods.generative.hm_nica:hm_nica",
+        starts_from="A fit that takes each short window as a state of its own.",
         summary="Maximum likelihood with a hidden Markov chain in place of labels.",
         choose_when="The sources pass through lasting states, and nobody noted when.",
         assumes="An invertible mixing of Gaussian sources, whose means and scales a chain sets.",
@@ -198,6 +241,8 @@ _METHODS = (
     ),
     _network(
         name="snica",
+        runner="unbraid_core.methods.generative.snica:snica",
+        starts_from="SOBI's most predictable outputs; one restart in four is random.",
         summary="Structured nonlinear ICA: switching linear dynamics, seen through noise.",
         choose_when="The mixing is nonlinear and noisy, with several channels for each source.",
         assumes="Sources that each switch between two dynamics, in more channels than sources.",
@@ -207,6 +252,8 @@ _METHODS = (
     ),
     _channelwise(
         name="post-nonlinear",
+        runner="unbraid_core.methods.generative.post_nonlinear:post_nonlinear",
+        starts_from="FastICA for one restart, and random weights for the rest.",
         summary="Maximum likelihood for a linear mixing seen through distorting sensors.",
         choose_when="The mixing is linear, but the sensors saturate or distort.",
         assumes=_BENT,
@@ -215,6 +262,7 @@ _METHODS = (
     ),
     _channelwise(
         name="adversarial",
+        runner="unbraid_core.methods.contrastive.adversarial:adversarial",
         summary="Independence, as judged by a critic, with the encoder of post-nonlinear.",
         choose_when="As for post-nonlinear, if you would assume no density for the sources.",
         assumes=_BENT,
@@ -223,6 +271,7 @@ _METHODS = (
     ),
     MethodInfo(
         name="pca",
+        runner="unbraid_core.methods.controls.pca:pca",
         summary="Principal components. A control: not identifiable.",
         choose_when="You want to show that decorrelating is not separating.",
         assumes="Nothing.",
@@ -232,6 +281,7 @@ _METHODS = (
     ),
     _network(
         name="vae",
+        runner="unbraid_core.methods.controls.vae:vae",
         summary="The plain variational autoencoder. A control: not identifiable.",
         choose_when="You want to show that rebuilding the channels is not separating.",
         assumes="Nothing.",
@@ -242,6 +292,7 @@ _METHODS = (
     ),
     _channelwise(
         name="darmois",
+        runner="unbraid_core.methods.controls.darmois:darmois",
         summary="Conditional distribution functions. A control: not identifiable.",
         choose_when="You want to show that independence alone is not separating.",
         assumes="Nothing.",

@@ -82,6 +82,9 @@ class Spec(Strict):
     restarts: Annotated[int, Field(ge=1, le=64)] | None = Field(
         None, description="Starts to choose the best from."
     )
+    start: Literal["auto", "random"] = Field(
+        "auto", description="For a network: auto may start from another method's fit."
+    )
     from_job: Annotated[str, Field(max_length=64)] | None = Field(
         None, description="Apply that job's fitted model, without fitting."
     )
@@ -108,6 +111,11 @@ class Spec(Strict):
         if self.decoder != "linear" or self.shared_variance or self.prior == "gaussian-mixture":
             return "variational"
         return "whittle" if self.has_kernels else "time-frequency"
+
+    @property
+    def trains(self) -> bool:
+        """Whether fitting runs the training loop, which a GPU speeds up at any size."""
+        return METHODS[self.method].trains or self.solver == "variational"
 
     @property
     def collapses(self) -> bool:
@@ -166,6 +174,8 @@ class Spec(Strict):
             return f"enhancement acts on length scales, and {self.prior} has none"
         if self.band and self.solver != "whittle":
             return "Only a model of the record's spectrum can keep to a band"
+        if self.start == "random" and not self.trains:
+            return "Only a model that is trained, such as one with decoder mlp, has a random start"
         oscillates = self.solver == "whittle" and self.prior in ("auto", "oscillator")
         if self.frequencies and not oscillates:
             return "Only a model of the record's spectrum with oscillators can fit frequencies"

@@ -7,29 +7,30 @@ from torch import Tensor
 
 from unbraid_core.cleaning.faults import find_spikes
 from unbraid_core.progress import stage
+from unbraid_core.solvers.variational.fitting import MOST_FITTED, affordable, learn
 from unbraid_core.solvers.variational.inference import Inferred, infer
-from unbraid_core.solvers.variational.learning import MOST_FITTED, affordable, learn
-from unbraid_core.solvers.variational.model import Model
+from unbraid_core.solvers.variational.model import VariationalModel
 from unbraid_core.types.result import Loss, Notice
 from unbraid_core.types.task import Separation, Task
 
 # A longer record is inferred a piece at a time.
 LONGEST_PIECE = 32_768
-PREFIX = "model."
 
 
 def solve(task: Task) -> Separation:
     task, warnings = _repaired(task)
-    model = learn(task).model if task.fitted is None else _load(task)
+    if task.fitted is None:
+        model = learn(task).model
+    else:
+        model = VariationalModel.from_arrays(task.spec, task.fitted).to(task.signals.device)
     decoder, linear = model.decoder, task.spec.decoder == "linear"
     channels, sources = decoder.loadings.shape
     length = max(affordable(channels, sources, LONGEST_PIECE), model.window)
     progress = stage(task.progress, 0.8 if task.fitted is None else 0, 1)
     inferred = infer(model, task.signals, length, progress, draw=task.with_arrays)
-    arrays = {name: value.numpy(force=True).copy() for name, value in model.state_dict().items()}
     return Separation(
         model.prior.describe(),
-        {PREFIX + name: value for name, value in arrays.items()},
+        model.to_arrays(),
         means=inferred.means,
         variances=inferred.variances,
         mixing=decoder.mixing.detach() if linear else None,
@@ -38,6 +39,7 @@ def solve(task: Task) -> Separation:
         loss=_loss(model, task.signals, inferred),
         converged=inferred.converged,
         warnings=warnings,
+        start=model.start,
     )
 
 
@@ -58,21 +60,8 @@ def _repaired(task: Task) -> tuple[Task, tuple[Notice, ...]]:
     return task, tuple(notices)
 
 
-def _load(task: Task) -> Model:
-    assert task.fitted is not None
-    saved = {
-        name.removeprefix(PREFIX): torch.tensor(value)
-        for name, value in task.fitted.items()
-        if name.startswith(PREFIX)
-    }
-    channels, sources = saved["decoder.loadings"].shape
-    model = Model(task.spec, channels, sources, int(saved["fitted_window"]))
-    model.load_state_dict(saved)
-    return model.to(task.signals.device)
-
-
 @torch.no_grad()
-def _loss(model: Model, signals: Tensor, inferred: Inferred) -> Loss:
+def _loss(model: VariationalModel, signals: Tensor, inferred: Inferred) -> Loss:
     terms = model.enhancement_terms(inferred.variances.mean(1), signals.shape[1])
     adversary = None
     if model.adversary is not None:

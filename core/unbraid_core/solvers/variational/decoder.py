@@ -2,11 +2,12 @@
 
 import math
 from dataclasses import dataclass
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
 
-from unbraid_core.neural import MLP
+from unbraid_core.neural import MLP, Stored
 from unbraid_core.solvers.variational.linalg import times
 
 HIDDEN = 16
@@ -34,11 +35,11 @@ class Windows:
 
 
 @dataclass(frozen=True)
-class Evidence:
+class LocalLikelihood:
     """ln p(X | Z) to second order about some means."""
 
     misfit: Tensor  # −ln p(X | means)
-    slope: Tensor  # of ln p: (sources, windows, samples)
+    gradient: Tensor  # of ln p: (sources, windows, samples)
     information: Tensor  # Gauss-Newton curvature: (sources, sources, windows, samples)
 
     def expected(self, covariance: Tensor) -> Tensor:
@@ -50,12 +51,20 @@ class Decoder(nn.Module):
     """x = A u + b + noise with u = B z, plus a network of u where the decoder is an MLP.
 
     B adds no freedom. It gives "mix one source into another" a parameter of its own, which Adam
-    can then scale: the data may hold that thousands of times less firmly than the rest.
+    can then scale: the data may say thousands of times less about that than about the rest.
     """
+
+    STORED: ClassVar[Stored] = {
+        "turn": "remixing",
+        "loadings": "loadings",
+        "offsets": "offsets",
+        "log_noise": "log_noise",
+        "network": "network",
+    }
 
     def __init__(self, channels: int, sources: int, nonlinear: bool) -> None:
         super().__init__()
-        self.turn = nn.Parameter(torch.eye(sources))
+        self.remixing = nn.Parameter(torch.eye(sources))
         self.loadings = nn.Parameter(torch.randn(channels, sources) / math.sqrt(sources))
         self.offsets = nn.Parameter(torch.zeros(channels))
         self.log_noise = nn.Parameter(torch.full((channels,), -3.0))
@@ -66,7 +75,7 @@ class Decoder(nn.Module):
 
     @property
     def mixing(self) -> Tensor:
-        return self.loadings @ self.turn
+        return self.loadings @ self.remixing
 
     @property
     def noise_variances(self) -> Tensor:
@@ -78,7 +87,7 @@ class Decoder(nn.Module):
         signals = torch.addmm(self.offsets[:, None], mixing, flat)
         if self.network is None:
             return signals.unflatten(1, shape), mixing[..., None, None]
-        first, last = self.network.weights[0][0] @ self.turn, self.network.weights[1][0]
+        first, last = self.network.weights[0][0] @ self.remixing, self.network.weights[1][0]
         hidden = torch.addmm(self.network.biases[0][0], first, flat).tanh()
         signals = torch.addmm(signals, last, hidden)
         paths = (last[:, None] * first.T).flatten(0, 1)
@@ -95,14 +104,14 @@ class Decoder(nn.Module):
 
     @property
     def feature_count(self) -> int:
-        sources = len(self.turn)
+        sources = len(self.remixing)
         return 1 + sources + (0 if self.network is None else _width(sources))
 
     def features(self, sources: Tensor) -> Tensor:
         """What the channels are linear in: a constant, the sources and any hidden units."""
         parts = [torch.ones_like(sources[:1]), sources]
         if self.network is not None:
-            first, bias = self.network.weights[0][0] @ self.turn, self.network.biases[0][0]
+            first, bias = self.network.weights[0][0] @ self.remixing, self.network.biases[0][0]
             parts.append((torch.tensordot(first, sources, 1) + bias[..., None]).tanh())
         return torch.cat(parts)
 
@@ -122,7 +131,7 @@ class Decoder(nn.Module):
     def derivatives(self, sources: Tensor) -> Tensor:
         """Of an MLP decoder's channels by its `weights`: (samples, channels, weights)."""
         offsets, _, last, bias, first = self.weights
-        inputs = (self.turn @ sources.flatten(1)).T
+        inputs = (self.remixing @ sources.flatten(1)).T
         hidden = torch.addmm(bias[0].T, inputs, first[0].T).tanh()
         eye = torch.eye(len(offsets), device=offsets.device)
         by_bias = last * (1 - hidden * hidden)[:, None]
@@ -135,20 +144,20 @@ class Decoder(nn.Module):
         ]
         return torch.cat([part.flatten(2) for part in parts], 2)
 
-    def evidence(self, means: Tensor, data: Windows) -> Evidence:
+    def likelihood(self, means: Tensor, data: Windows) -> LocalLikelihood:
         signals, jacobian = self(means)
         noise = self.noise_variances[:, None, None]
         weights, residual = data.present / noise, data.signals - signals
         scaled = weights * residual
         misfit = (scaled * residual + data.present * (math.tau * noise).log()).sum() / 2
-        slope = times(jacobian.transpose(0, 1), scaled)
+        gradient = times(jacobian.transpose(0, 1), scaled)
         if self.network is None:
             information = torch.tensordot(_outer(jacobian[..., 0, 0]), weights, ([0], [0]))
         else:
             information = torch.einsum(
                 "ciwt,cjwt->ijwt", jacobian * weights[:, None], jacobian
             ).contiguous()
-        return Evidence(misfit, slope, information)
+        return LocalLikelihood(misfit, gradient, information)
 
 
 def weight_count(channels: int, sources: int) -> int:

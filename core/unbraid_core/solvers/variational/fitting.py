@@ -1,175 +1,121 @@
-"""Minimise equations 14 and 17 to 19.
+"""A whole fit: which samples, which training configuration, and from which starts."""
 
-Adam alone crawls here, since at low noise the decoder can move only if every mean moves with it.
-So each step first takes the posterior to its optimum by Newton's method, and Adam then sees the
-slope of the loss along the floor of that valley.
-"""
-
-from dataclasses import dataclass, replace
-from itertools import islice
+from dataclasses import replace
 
 import torch
 from torch import Tensor
-from torch.nn.functional import avg_pool1d, max_pool1d
 
-from unbraid_core.neural import Group, train
-from unbraid_core.progress import Progress
-from unbraid_core.solvers.variational.decoder import Windows
-from unbraid_core.solvers.variational.gauss_newton import NaturalSteps
-from unbraid_core.solvers.variational.linalg import Operator
-from unbraid_core.solvers.variational.model import Model
-from unbraid_core.solvers.variational.posteriors import newton_steps
-from unbraid_core.solvers.variational.prior import Gaussian
-from unbraid_core.solvers.variational.robust_weights import trust
+from unbraid_core.neural import ranking
+from unbraid_core.progress import Progress, stage
+from unbraid_core.solvers.variational import initialise, training
+from unbraid_core.solvers.variational.decoder import Windows, weight_count
+from unbraid_core.solvers.variational.model import VariationalModel
+from unbraid_core.solvers.variational.posteriors import Encoder
+from unbraid_core.solvers.variational.training import Posterior, TrainingConfig, fit
+from unbraid_core.solvers.variational.uncertainty import warp_errors
+from unbraid_core.types.spec import Spec
+from unbraid_core.types.task import Task
 
-# A network's linearisation holds for moves of about this size.
-LONGEST_MOVE = 0.5
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """How to train one kind of model. The last six are Adam's peak learning rates."""
-
-    steps: int
-    rounds: int  # of conjugate gradients in a step
-    betas: tuple[float, float]
-    natural: bool = False  # Gauss-Newton steps for the decoder, in place of Adam's
-    prior: float = 0.05
-    noise: float = 0.05
-    turn: float = 0.02
-    decoder: float = 0.01
-    encoder: float = 0.002
-    adversary: float = 0.003
+# A longer record is fitted on windows from all over it.
+MOST_FITTED, FEWEST_FITTED, WINDOW = 16_384, 1024, 4096
+# Multiplications in a Gauss-Newton step and values in a Jacobian: what keeps a step short.
+GAUSS_NEWTON_WORK, JACOBIAN_VALUES = 4 * 10**9, 1 << 22
 
 
-LINEAR = Recipe(300, 2, (0.85, 0.95))
-NATURAL = Recipe(140, 6, (0.6, 0.8), natural=True, prior=0.15, noise=0.15)
-NETWORK = Recipe(1400, 2, (0.95, 0.99), prior=0.03)
-TWO_NETWORKS = Recipe(500, 0, (0.9, 0.99), turn=0.002, decoder=0.002, encoder=0.002)
-IMITATION_STEPS = 1500
+def learn(task: Task) -> Posterior:
+    """The fitted model, with its posterior over the windows that it was fitted on."""
+    spec, channels = task.spec, len(task.signals)
+    sources = initialise.count(_staged(task, 0, 0.05), excerpt(task.signals, MOST_FITTED))
+    if spec.method == "gp-avae" and spec.decoder == "mlp" and spec.start == "auto":
+        return _fit_two_networks(task, sources)
+    config, samples = _plan(spec, channels, sources)
+    data = excerpt(task.signals, samples)
+    signals = initialise.filled(data)
+    candidates = []
+    for guess in _guesses(_staged(task, 0.05, 0.1), signals, sources):
+        model = VariationalModel(spec, channels, sources, data.samples).to(signals.device)
+        initialise.begin(model, spec, signals, guess)
+        candidates.append(Posterior(model, data, guess.means))
+    best = _train(candidates, spec, config, stage(task.progress, 0.1, 0.8))
+    if not spec.shared_variance:
+        best.model.warps.copy_(warp_errors(best))
+    return best
 
 
-class Posterior:
-    """The state of Ω over some windows, changed in place from one step to the next."""
-
-    def __init__(self, model: Model, data: Windows, means: Tensor) -> None:
-        self.model, self.recorded, self.means = model, data, means.contiguous().clone()
-        self.data = replace(data, present=data.present.clone())
-        self.variances, self.move = torch.zeros_like(self.means), torch.zeros_like(self.means)
-
-    def prior(self) -> Gaussian:
-        return self.model.prior(self.means, self.variances)
-
-    def reweigh(self) -> None:
-        """Move the samples' weights halfway to the trust that they now deserve."""
-        if self.model.weighs_samples:
-            deserved = trust(self.model.decoder, self.means, self.recorded)
-            self.data.present.lerp_(self.recorded.present * deserved, 0.5)
-
-    @torch.no_grad()
-    def linearise(self, prior: Gaussian) -> tuple[Tensor, Tensor]:
-        """The information in the data, and the downhill slope of the loss in the means."""
-        decoder = self.model.decoder
-        if decoder.network is None:
-            evidence = decoder.evidence(self.means, self.data)
-            slope = evidence.slope
-        else:
-            # The Jacobian changes with the means, and with it the cost of their uncertainty.
-            with torch.enable_grad():
-                means = self.means.detach().requires_grad_()
-                evidence = decoder.evidence(means, self.data)
-                spread = self.model.spread(evidence.information, prior)
-                slope = -torch.autograd.grad(evidence.expected(spread.covariance), means)[0]
-        return evidence.information.detach(), slope - prior.pull(self.means - prior.centre)
-
-    @torch.no_grad()
-    def shift(self, move: Tensor) -> None:
-        if self.model.decoder.network is not None:
-            # Shortened smoothly, since a kernel prior would punish a clipped move.
-            longest = max_pool1d(move.abs().amax(0), 33, 1, 16)
-            longest = avg_pool1d(longest, 33, 1, 16, count_include_pad=False)
-            move = move * (LONGEST_MOVE / longest).clamp(max=1)
-        self.means += self.move.copy_(move).nan_to_num_(0, 0, 0)
-
-    @torch.no_grad()
-    def follow(self, prior: Gaussian, rounds: int) -> Operator:
-        """Take the means after the parameters. Returns nearly the posterior's covariance."""
-        self.reweigh()
-        information, slope = self.linearise(prior)
-        covariance = prior.preconditioner(information)
-        steps = newton_steps(information, prior, covariance, slope, self.move)
-        self.shift(next(islice(steps, rounds - 1, None))[0])
-        return covariance
-
-    def loss(self, means: Tensor, prior: Gaussian, covariance: Operator | None = None) -> Tensor:
-        """Equation 17a, 18 or 19a, per sample. The discriminator climbs it, which is 17b or 19b.
-
-        With `covariance`, the adversary's gradient goes on from the means to the parameters
-        that they follow.
-        """
-        model, samples = self.model, means[0].numel()
-        bound = model.bound(means, prior, self.data)
-        self.variances.copy_(bound.spread.variances)
-        terms = model.enhancement_terms(bound.spread.variances.mean((1, 2)), samples)
-        loss = (bound.loss if terms is None else bound.loss + terms) / samples
-        if model.adversary is None:
-            return loss
-        if covariance is not None:
-            means = means + covariance(bound.slope - bound.slope.detach())
-        seen = self.data.present.amax(0).flatten()
-        return loss - model.weight * model.adversary(means.flatten(1), seen)
+def _fit_two_networks(task: Task, sources: int) -> Posterior:
+    """An encoder and an MLP decoder barely move from scratch, so fit without the encoder first."""
+    changes = {"method": "half-avae", "posterior": "shared-variance", "sources": sources}
+    free = learn(replace(_staged(task, 0.05, 0.7), spec=task.spec.model_copy(update=changes)))
+    model = free.model
+    model.encoder, model.start = Encoder(len(task.signals), sources).to(free.means), "half-avae"
+    posterior = Posterior(model, free.data, free.means)
+    training.imitate(posterior, stage(task.progress, 0.7, 0.75))
+    fit(posterior, training.TWO_NETWORKS, stage(task.progress, 0.75, 0.8))
+    return posterior
 
 
-def fit(
-    posterior: Posterior, recipe: Recipe, progress: Progress, span: tuple[float, float] = (0, 1)
-) -> Tensor:
-    """Train the posterior's model through this span of the recipe's steps. Gives the last loss."""
-    model, (start, end) = posterior.model, span
-    natural = NaturalSteps(model.decoder, posterior.means, model.weight) if recipe.natural else None
-
-    def objective(done: Tensor) -> Tensor:
-        prior = posterior.prior()
-        if model.encoder is not None:
-            means = model.encoder(posterior.data, model.decoder)
-            posterior.means.copy_(means.detach())
-            return posterior.loss(means, prior)[None]
-        if natural is None:
-            covariance = posterior.follow(prior, recipe.rounds)
-            return posterior.loss(posterior.means, prior, covariance)[None]
-        natural.take()
-        posterior.follow(prior, recipe.rounds)
-        means = posterior.means.detach().requires_grad_()
-        loss = posterior.loss(means, prior)
-        natural.plan(loss, means, prior, posterior.data, start + done * (end - start))
-        return loss[None]
-
-    steps = round(recipe.steps * (end - start))
-    loss = train(objective, _groups(model, recipe), steps, progress, recipe.betas)
-    model.remember(posterior.means)
-    return loss
+def _guesses(task: Task, signals: Tensor, sources: int) -> list[initialise.Guess]:
+    spec = task.spec
+    if spec.start == "random":
+        return [initialise.at_random(signals, sources)]
+    if not spec.has_kernels and (spec.decoder == "mlp" or spec.shared_variance):
+        plain = learn(
+            replace(task, spec=Spec(method="half-vae", prior=spec.prior, sources=sources))
+        )
+        return [initialise.Guess.of(plain.model.decoder.mixing.detach(), signals, "half-vae")]
+    return initialise.guesses(task, signals, sources)
 
 
-def imitate(posterior: Posterior, progress: Progress) -> None:
-    """Start the encoder at the posterior's present means."""
-    encoder, decoder = posterior.model.encoder, posterior.model.decoder
-    assert encoder is not None
-
-    def error(done: Tensor) -> Tensor:
-        return (encoder(posterior.data, decoder) - posterior.means).square().mean()[None]
-
-    train(error, [Group(encoder.parameters(), 0.05)], IMITATION_STEPS, progress)
-
-
-def _groups(model: Model, recipe: Recipe) -> list[Group]:
-    decoder = model.decoder
-    groups = [
-        Group(model.prior.parameters(), recipe.prior),
-        Group([decoder.log_noise], recipe.noise),
+def _train(
+    candidates: list[Posterior], spec: Spec, config: TrainingConfig, progress: Progress
+) -> Posterior:
+    """Halfway, keep the best start, and choose the kernels again."""
+    if len(candidates) == 1 and spec.prior != "auto" and spec.decoder == "linear":
+        fit(candidates[0], config, progress)
+        return candidates[0]
+    share = 1 / (len(candidates) + 1)
+    losses = [
+        fit(candidate, config, stage(progress, index * share, (index + 1) * share), (0, 0.5))
+        for index, candidate in enumerate(candidates)
     ]
-    if not recipe.natural:
-        groups += [Group([decoder.turn], recipe.turn), Group(decoder.weights, recipe.decoder)]
-    if model.encoder is not None:
-        groups.append(Group(model.encoder.parameters(), recipe.encoder))
-    if model.adversary is not None:
-        groups.append(Group(model.adversary.parameters(), recipe.adversary, opposed=True))
-    return groups
+    best = candidates[ranking(torch.cat(losses))[0]]
+    initialise.choose_kernels(best.model, spec, best.means)
+    if spec.decoder == "mlp":
+        # More noise again lets the priors pull back samples that are caught on a fold.
+        best.model.decoder.log_noise.data += 1.5
+    fit(best, config, stage(progress, 1 - share, 1), (0.5, 1))
+    return best
+
+
+def _staged(task: Task, begin: float, end: float) -> Task:
+    return replace(task, progress=stage(task.progress, begin, end))
+
+
+def _plan(spec: Spec, channels: int, sources: int) -> tuple[TrainingConfig, int]:
+    """How to train, and on how many samples at most."""
+    samples = affordable(channels, sources, MOST_FITTED)
+    if spec.decoder == "linear":
+        return training.LINEAR, samples
+    gauss_newton = GAUSS_NEWTON_WORK // (
+        (channels + sources) * weight_count(channels, sources) ** 2
+    )
+    if gauss_newton < FEWEST_FITTED:
+        return training.NETWORK, min(samples, WINDOW)
+    return training.GAUSS_NEWTON, min(gauss_newton, 2 * WINDOW)
+
+
+def affordable(channels: int, sources: int, most: int) -> int:
+    """How many samples to work on at once."""
+    return min(max(JACOBIAN_VALUES // (sources * max(channels, sources)), FEWEST_FITTED), most)
+
+
+def excerpt(signals: Tensor, most: int) -> Windows:
+    """At most `most` samples: the most complete window in each of some equal parts."""
+    if signals.shape[1] <= most:
+        return Windows.of(signals[:, None])
+    count = max(1, most // WINDOW)
+    windows = []
+    for part in signals.tensor_split(count, 1):
+        candidates = part.unfold(1, most // count, max(1, part.shape[1] // 16))
+        windows.append(candidates[:, candidates.isnan().sum((0, 2)).argmin()])
+    return Windows.of(torch.stack(windows, 1))

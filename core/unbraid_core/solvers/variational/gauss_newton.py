@@ -10,7 +10,7 @@ from torch import Tensor
 
 from unbraid_core.solvers.variational.decoder import Decoder, Windows
 from unbraid_core.solvers.variational.linalg import invert
-from unbraid_core.solvers.variational.prior import Gaussian
+from unbraid_core.solvers.variational.priors.interface import Gaussian
 
 # The damping, per sample, falls over the fit: bold early steps fold the surface over itself.
 FIRST_DAMPING = 1.5
@@ -19,12 +19,12 @@ LAST_DAMPING = 0.05
 PACE, RADIUS = 0.6, 1.0
 
 
-class NaturalSteps:
+class GaussNewton:
     """Works out a step of the decoder and the means from one loss, and takes it before the next."""
 
-    def __init__(self, decoder: Decoder, means: Tensor, stiffness: float) -> None:
-        """`stiffness` is how firmly anything but the prior holds the means."""
-        self.decoder, self.means, self.stiffness = decoder, means, stiffness
+    def __init__(self, decoder: Decoder, means: Tensor, extra_precision: float) -> None:
+        """`extra_precision` is the curvature in the means of terms other than the prior."""
+        self.decoder, self.means, self.extra_precision = decoder, means, extra_precision
         self.step = torch.cat([torch.zeros_like(weight).flatten() for weight in decoder.weights])
         self.move = torch.zeros_like(means)
 
@@ -47,13 +47,13 @@ class NaturalSteps:
         )
         curvature, along = self._curvature(prior, data)
         # The means are never quite at their optimum. Without this term, what is left of their
-        # slope would pass for a steep slope in a soft direction.
-        slope = torch.cat([part.flatten() for part in parts]) - by_means.flatten() @ along
+        # gradient would pass for a steep gradient in a soft direction.
+        gradient = torch.cat([part.flatten() for part in parts]) - by_means.flatten() @ along
         damping = FIRST_DAMPING * (LAST_DAMPING / FIRST_DAMPING) ** done
         # The second term covers the rounding of the curvature.
         ridge = torch.diag(damping + 1e-5 * curvature.diagonal())
         root = torch.linalg.cholesky_ex((curvature + ridge).double()).L
-        half = torch.linalg.solve_triangular(root, slope.double()[:, None], upper=False)
+        half = torch.linalg.solve_triangular(root, gradient.double()[:, None], upper=False)
         pace = (RADIUS**0.5 / half.norm()).clamp(max=PACE) * (5 * (1 - done)).clamp(max=1)
         step = torch.linalg.solve_triangular(root.T, pace * half, upper=True)
         self.step.copy_(step[:, 0].float().nan_to_num(0, 0, 0))
@@ -71,7 +71,7 @@ class NaturalSteps:
         along = (invert(information)[0].permute(2, 0, 1) @ by_means.mT) @ by_weights
         across = by_weights.baddbmm_(by_means, along, alpha=-1).flatten(0, 1)
         along, shape = along.transpose(0, 1).contiguous(), means.shape[1:]
-        resisted = prior.resistance(
-            along.unflatten(1, shape), information.unflatten(2, shape), self.stiffness
+        resisted = prior.curvature(
+            along.unflatten(1, shape), information.unflatten(2, shape), self.extra_precision
         )
         return (across.T @ across + resisted) / means[0].numel(), along.flatten(0, 1)

@@ -9,12 +9,12 @@ from torch.nn.functional import avg_pool1d, pad
 
 from unbraid_core.progress import Progress, stage
 from unbraid_core.solvers.variational.decoder import Windows
-from unbraid_core.solvers.variational.fitting import Posterior
-from unbraid_core.solvers.variational.gp_prior import KernelPrior, Stationary
 from unbraid_core.solvers.variational.linalg import times
-from unbraid_core.solvers.variational.model import Model
+from unbraid_core.solvers.variational.model import VariationalModel
 from unbraid_core.solvers.variational.posteriors import newton_steps
-from unbraid_core.solvers.variational.prior import Gaussian
+from unbraid_core.solvers.variational.priors.gaussian_process import KernelPrior, Stationary
+from unbraid_core.solvers.variational.priors.interface import Gaussian
+from unbraid_core.solvers.variational.training import Posterior
 from unbraid_core.solvers.variational.uncertainty import variances_from
 
 NEWTON_STEPS = 60
@@ -35,14 +35,14 @@ class Inferred:
 
 @torch.no_grad()
 def infer(
-    model: Model, signals: Tensor, length: int, progress: Progress, draw: bool = True
+    model: VariationalModel, signals: Tensor, length: int, progress: Progress, draw: bool = True
 ) -> Inferred:
     """Means and variances, (sources, samples), in overlapping pieces of `length` samples.
 
     Without `draw`, which is most of the work, variances are only those that the bound uses.
     """
     samples = signals.shape[1]
-    means = signals.new_empty(len(model.decoder.turn), samples)
+    means = signals.new_empty(len(model.decoder.remixing), samples)
     variances = torch.empty_like(means)
     elbo, converged = 0.0, True
     for start, kept in _pieces(samples, length):
@@ -67,7 +67,9 @@ def _pieces(samples: int, length: int) -> Iterator[tuple[int, slice]]:
         done = end
 
 
-def _infer_piece(model: Model, signals: Tensor, progress: Progress, draw: bool) -> Inferred:
+def _infer_piece(
+    model: VariationalModel, signals: Tensor, progress: Progress, draw: bool
+) -> Inferred:
     samples = signals.shape[1]
     data = Windows.of(signals[:, None])
     if isinstance(model.prior, KernelPrior):
@@ -83,7 +85,7 @@ def _infer_piece(model: Model, signals: Tensor, progress: Progress, draw: bool) 
         posterior.means = model.encoder(data, model.decoder)
     prior = posterior.prior()
     bound = model.bound(posterior.means, prior, data)
-    variances = bound.spread.variances.expand_as(means)
+    variances = bound.covariance.variances.expand_as(means)
     if draw and not model.shared_variance:
         if isinstance(prior, Stationary):
             variances = _drawn_variances(posterior, prior, stage(progress, 0.5, 1))
@@ -93,7 +95,7 @@ def _infer_piece(model: Model, signals: Tensor, progress: Progress, draw: bool) 
     return Inferred(posterior.means[:, 0, :samples], variances[:, 0, :samples], elbo, converged)
 
 
-def _first_means(model: Model, data: Windows) -> Tensor:
+def _first_means(model: VariationalModel, data: Windows) -> Tensor:
     """A network may fold, so each sample starts at the fitted mean that decodes nearest to it."""
     shape = (len(model.anchors), *data.signals.shape[1:])
     if model.decoder.network is None:
@@ -113,12 +115,12 @@ def _settle(posterior: Posterior, progress: Progress) -> bool:
         if step:
             posterior.reweigh()
         prior = posterior.prior()
-        information, slope = posterior.linearise(prior)
+        information, gradient = posterior.linearise(prior)
         report = stage(progress, step / NEWTON_STEPS, (step + 1) / NEWTON_STEPS)
-        steps = newton_steps(information, prior, prior.preconditioner(information), slope)
+        steps = newton_steps(information, prior, prior.preconditioner(information), gradient)
         move = _solve(steps, SOLVED, report)
         gain = _descend(posterior, prior, move)
-        posterior.variances.copy_(model.spread(information, prior).variances)
+        posterior.variances.copy_(model.covariance(information, prior).variances)
         if step and gain < SETTLED * move.numel():
             return True
     return False
@@ -155,15 +157,15 @@ def _drawn_variances(posterior: Posterior, prior: Stationary, progress: Progress
     linearised decoder and its noise.
     """
     decoder, data = posterior.model.decoder, posterior.data
-    information = decoder.evidence(posterior.means, data).information
+    information = decoder.likelihood(posterior.means, data).information
     precondition = prior.preconditioner(information)
     seen = decoder(posterior.means)[1].transpose(0, 1)
     weights = (data.present / decoder.noise_variances[:, None, None]).sqrt()
     total = torch.zeros_like(posterior.means)
     for draw in range(DRAWS):
         truth = prior.draw(total)
-        slope = times(information, truth) + times(seen, weights * torch.randn_like(weights))
+        gradient = times(information, truth) + times(seen, weights * torch.randn_like(weights))
         report = stage(progress, draw / DRAWS, (draw + 1) / DRAWS)
-        steps = newton_steps(information, prior, precondition, slope)
+        steps = newton_steps(information, prior, precondition, gradient)
         total += (truth - _solve(steps, ROUGHLY_SOLVED, report)).square()
     return avg_pool1d(total / DRAWS, 3, 1, 1, count_include_pad=False)

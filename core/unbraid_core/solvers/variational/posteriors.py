@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
 
-from unbraid_core.neural import MLP
+from unbraid_core.neural import MLP, Stored
 from unbraid_core.solvers.variational.decoder import Decoder, Windows
 from unbraid_core.solvers.variational.linalg import (
     Operator,
@@ -16,52 +17,54 @@ from unbraid_core.solvers.variational.linalg import (
     invert,
     times,
 )
-from unbraid_core.solvers.variational.prior import Gaussian
+from unbraid_core.solvers.variational.priors.interface import Gaussian
 
 ENCODER_WIDTHS = (32, 32)
 
 
 @dataclass(frozen=True)
-class Spread:
+class PosteriorCovariance:
     """The covariance at each sample, (sources, sources, windows, samples), which may broadcast.
 
     The entropy leaves out ½ ln 2π a value, which the prior's normaliser cancels.
     """
 
-    covariance: Tensor
+    blocks: Tensor
     entropy: Tensor
 
     @property
     def variances(self) -> Tensor:
-        return diagonal_of(self.covariance)
+        return diagonal_of(self.blocks)
 
 
-def full_spread(information: Tensor, prior: Gaussian, shrinkage: float) -> Spread:
+def full_covariance(information: Tensor, prior: Gaussian, shrinkage: float) -> PosteriorCovariance:
     """Correlated over sources and, under a kernel prior, over time."""
     covariance, logdet = invert(information + as_diagonal(prior.precisions + shrinkage))
-    return Spread(covariance, (len(information) - logdet).sum() / 2)
+    return PosteriorCovariance(covariance, (len(information) - logdet).sum() / 2)
 
 
-def shared_spread(information: Tensor, prior: Gaussian, shrinkage: float) -> Spread:
+def shared_covariance(
+    information: Tensor, prior: Gaussian, shrinkage: float
+) -> PosteriorCovariance:
     """The paper's: one variance for each source, and no correlation."""
     precisions = (diagonal_of(information) + prior.precisions).mean((1, 2), True) + shrinkage
     entropy = information[0, 0].numel() * (1 - precisions.log()).sum() / 2
-    return Spread(as_diagonal(1 / precisions), entropy)
+    return PosteriorCovariance(as_diagonal(1 / precisions), entropy)
 
 
 def newton_steps(
     information: Tensor,
     prior: Gaussian,
     precondition: Operator,
-    slope: Tensor,
+    gradient: Tensor,
     hint: Tensor | None = None,
 ) -> Iterator[tuple[Tensor, Tensor]]:
-    """Ever better solutions for the posterior's covariance times `slope`."""
+    """Ever better solutions for the posterior's covariance times `gradient`."""
 
     def precision(values: Tensor) -> Tensor:
-        return times(information, values) + prior.pull(values)
+        return times(information, values) + prior.precision_times(values)
 
-    return conjugate_gradients(precision, precondition, slope, hint)
+    return conjugate_gradients(precision, precondition, gradient, hint)
 
 
 class Encoder(nn.Module):
@@ -70,6 +73,8 @@ class Encoder(nn.Module):
     Its linear part is held relative to the decoder's inverse. That allows the same functions,
     but the decoder can then move without wrecking the reconstruction.
     """
+
+    STORED: ClassVar[Stored] = {"linear": "linear", "network": "network"}
 
     def __init__(self, channels: int, sources: int) -> None:
         super().__init__()

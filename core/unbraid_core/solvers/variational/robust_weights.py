@@ -1,4 +1,4 @@
-"""How far to trust each sample under an MLP decoder.
+"""Robust weights for the samples under an MLP decoder.
 
 At the rim of the data the network is poorly fitted, or folds. A few samples caught there can drag
 a slow source's length scale down by a factor of three, and the whole fit with it. So a stretch
@@ -15,12 +15,12 @@ from unbraid_core.solvers.variational.decoder import Decoder, Windows
 STRETCH = 5
 # Full weight up to this many times the median misfit.
 TOLERATED = 1.5
-# Without a floor a stretch is let go for good, and then its neighbours are.
+# At weight 0 a stretch would never recover, and the damage would spread to its neighbours.
 LEAST = 0.005
 
 
 @torch.no_grad()
-def trust(decoder: Decoder, means: Tensor, data: Windows) -> Tensor:
+def robust_weights(decoder: Decoder, means: Tensor, data: Windows) -> Tensor:
     """A weight from `LEAST` to 1 for each time: (windows, samples)."""
     squares = (decoder(means)[0] - data.signals).square() / decoder.noise_variances[:, None, None]
     total, count = (

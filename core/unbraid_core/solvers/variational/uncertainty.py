@@ -9,16 +9,16 @@ what the decoder is made of: the sources, and an MLP's hidden units. Laplace's a
 import torch
 from torch import Tensor
 
-from unbraid_core.solvers.variational.fitting import Posterior
 from unbraid_core.solvers.variational.linalg import diagonal_of, invert
-from unbraid_core.solvers.variational.model import Model
+from unbraid_core.solvers.variational.model import VariationalModel
+from unbraid_core.solvers.variational.training import Posterior
 
 # A blend of features with less variance than this would need huge weights to matter.
 FAINTEST_FEATURE = 1e-3
 
 
 @torch.no_grad()
-def likely_warps(posterior: Posterior) -> Tensor:
+def warp_errors(posterior: Posterior) -> Tensor:
     """For each source, warps whose squares add up to the variance: (sources, warps, features)."""
     decoder, means, data = posterior.model.decoder, posterior.means, posterior.data
     features = decoder.features(means)
@@ -28,17 +28,17 @@ def likely_warps(posterior: Posterior) -> Tensor:
     root = torch.linalg.cholesky(moments + FAINTEST_FEATURE * unit)
     whiten = torch.linalg.solve_triangular(root, unit, upper=False)
 
-    information = decoder.evidence(means, data).information.mean((2, 3), keepdim=True)
+    information = decoder.likelihood(means, data).information.mean((2, 3), keepdim=True)
     noise = diagonal_of(invert(information + unit[: len(means), : len(means), None, None])[0])
     white = (whiten @ flat).view_as(features).to(means.dtype)
-    firmness = posterior.prior().firmness(white, means, noise.to(means.dtype)).double()
-    # Where nothing resists, the error is as large as the source and no larger.
-    root = torch.linalg.cholesky(firmness + len(flat) * unit)
+    fisher = posterior.prior().fisher_information(white, means, noise.to(means.dtype)).double()
+    # A prior on the warps: with no information, the error is as large as the source.
+    root = torch.linalg.cholesky(fisher + len(flat) * unit)
     warps = torch.linalg.solve_triangular(root, whiten.expand_as(root), upper=False)
     return _without_scale_and_offset(warps, moments).to(means.dtype)
 
 
-def variances_from(model: Model, means: Tensor) -> Tensor:
+def variances_from(model: VariationalModel, means: Tensor) -> Tensor:
     """What the model's likely warps add to the variance of each mean."""
     features = model.decoder.features(means)
     return torch.stack([torch.tensordot(own, features, 1).square().sum(0) for own in model.warps])

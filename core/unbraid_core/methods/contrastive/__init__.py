@@ -1,0 +1,1 @@
+"""Methods that learn by telling the record from a shuffled or generated one."""

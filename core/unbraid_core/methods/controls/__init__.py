@@ -1,0 +1,1 @@
+"""Methods that are not identifiable, to show what separation is not."""

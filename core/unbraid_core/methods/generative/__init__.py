@@ -1,0 +1,1 @@
+"""Methods that maximise a likelihood, or a bound on one."""

@@ -1,0 +1,84 @@
+"""Fit an invertible network together with a density for its outputs.
+
+Maximum likelihood is also the usual start of the contrastive methods, which are slow to leave a
+random one.
+"""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from unbraid_core.methods.shared.flow import FlowProblem
+from unbraid_core.neural import keep, ranking
+from unbraid_core.neural.densities import SourceDensity
+from unbraid_core.neural.depth_search import (
+    DEPTH_SCHEDULE,
+    DepthSchedule,
+    FlowModel,
+    TrainingStage,
+    ValidationSet,
+)
+from unbraid_core.neural.invertible import Invertible
+from unbraid_core.neural.samplers import Batch, Sampler
+
+POLISH = TrainingStage(150, rate=0.25, head_rate=0.02, times=1024)
+# A new head first learns alone, so that it cannot pull a good network astray.
+NEW_HEAD = TrainingStage(400, rate=0, head_rate=0.02)
+TOGETHER = TrainingStage(200, rate=0.02, head_rate=0.003, times=1024)
+
+
+class Likelihood(FlowModel):
+    def __init__(self, network: Invertible, prior: SourceDensity) -> None:
+        super().__init__(network)
+        self.prior = prior
+
+    def forward(self, batch: Batch) -> Tensor:
+        sources, volume = self.network.with_volume(batch.signals)
+        return -(self.prior(sources, batch.segments) + volume[:, -1]).mean(1)
+
+
+Build = Callable[[Invertible, SourceDensity], Likelihood]
+
+
+def from_random(
+    problem: FlowProblem, build: Build, sampler: Sampler, schedule: DepthSchedule = DEPTH_SCHEDULE
+) -> tuple[Likelihood, bool]:
+    """The best of random networks and flat priors, and whether it was found twice."""
+    segments = len(sampler.shares)
+    return problem.search(
+        lambda network: build(network, SourceDensity(network.restarts, network.width, segments)),
+        sampler,
+        schedule,
+    )
+
+
+def maximise(
+    problem: FlowProblem, build: Build, sampler: Sampler, schedule: DepthSchedule = DEPTH_SCHEDULE
+) -> tuple[Likelihood, bool]:
+    """Search from random starts, then polish the best."""
+    model, agreed = from_random(problem, build, sampler, schedule)
+    if len(sampler.shares) > 1:
+        # A prior of the wrong shape still separates, but bends each source: try both.
+        keep(model, torch.tensor([0, 0]))
+        model.prior.gaussian.data[1].fill_(1)
+    problem.train(model, sampler, POLISH, 0.75, 0.85)
+    keep(model, ranking(ValidationSet(sampler).losses(model, problem.progress(0.75, 0.85)))[:1])
+    return model, agreed
+
+
+def contrast(
+    problem: FlowProblem, build: Build, sampler: Sampler, schedule: DepthSchedule = DEPTH_SCHEDULE
+) -> tuple[Likelihood, bool]:
+    """Fit a contrastive objective: from the likelihood's network and prior, or from random ones."""
+    if problem.task.spec.start == "random":
+        return from_random(problem, build, sampler, schedule)
+    start, agreed = maximise(problem, Likelihood, sampler, schedule)
+    return take_over(problem, build(start.network, start.prior), sampler), agreed
+
+
+def take_over(problem: FlowProblem, model: Likelihood, sampler: Sampler) -> Likelihood:
+    """Train a new head on a trained network, and then both."""
+    problem.train(model, sampler, NEW_HEAD, 0.88, 0.92)
+    problem.train(model, sampler, TOGETHER, 0.92, 1)
+    return model

@@ -1,0 +1,80 @@
+"""What ivae and slow-vae share: a VAE whose decoder is the inverse of its encoder.
+
+With x = g⁻¹(z) + N(0, σ²) and the posterior z = g(x + σε), the reconstruction term and the
+entropy of ε cancel, and the ELBO is E[log p(z) + log |det J|]. A diagonal Gaussian posterior
+would pull the decoder's columns towards orthogonality, and the sources with them.
+"""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from unbraid_core.methods.shared.density_fit import Likelihood, maximise
+from unbraid_core.methods.shared.flow import (
+    FlowFit,
+    FlowProblem,
+    restore,
+    through_network,
+)
+from unbraid_core.methods.shared.outputs import in_blocks, part_of
+from unbraid_core.neural.depth_search import ValidationSet
+from unbraid_core.neural.invertible import Invertible
+from unbraid_core.neural.samplers import Batch
+from unbraid_core.types.result import Loss
+from unbraid_core.types.task import Separation, Task
+
+NOISE = 0.005  # σ, on whitened channels
+
+
+class Variational(Likelihood):
+    def draw(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """Sources from the posterior, and log |det J| there."""
+        return self.network.with_volume(batch.signals + NOISE * torch.randn_like(batch.signals))
+
+
+def maximise_elbo(task: Task, kind: type[Variational], *, labelled: bool, run: int) -> Separation:
+    loss = Loss()
+
+    def fit(problem: FlowProblem) -> FlowFit:
+        nonlocal loss
+        sampler = problem.sampler(labelled=labelled, run=run)
+        model, agreed = maximise(problem, kind, sampler)
+        mean = float(ValidationSet(sampler).losses(model, problem.progress(0, 1)))
+        loss = Loss(elbo=-mean * task.signals.shape[1] / run)
+        return model, agreed
+
+    final = 0.8 if task.fitted is None else 0.2
+    found = through_network(part_of(task, 0, final), fit)
+    return _with_variances(part_of(task, final, 1), replace(found, loss=loss))
+
+
+def _with_variances(task: Task, found: Separation) -> Separation:
+    network, whitening, kept = restore(found.parameters, task.signals.device)
+    parameters = dict(found.parameters)
+    if "noise" not in parameters:
+        some = task.signals[:, :: max(1, task.signals.shape[1] // 8192)]
+        parameters["noise"] = _noise(network, whitening @ some, kept).numpy(force=True)
+    nudges = torch.diag(whitening.new_tensor(parameters["noise"]))[:, :, None]
+    scales = whitening.new_tensor(parameters["outputs.scales"])
+
+    def variances(signals: Tensor) -> Tensor:
+        """Of g(x + σε), from a step of σ to either side along each channel."""
+        white = (whitening @ signals)[:, None]
+        ends = network(torch.cat([white + nudges, white - nudges], 1)[None])[0, kept]
+        above, below = ends.chunk(2, 1)
+        return ((above - below) / 2).square().sum(1) / scales**2
+
+    if not task.with_arrays:
+        return replace(found, parameters=parameters)
+    spread = in_blocks(variances, task.signals, 2 * network.width * network.cost, task.progress)
+    return replace(found, parameters=parameters, variances=spread)
+
+
+@torch.no_grad()
+def _noise(network: Invertible, signals: Tensor, kept: Tensor) -> Tensor:
+    """σ of each whitened channel: what the sources alone cannot rebuild, if that is more."""
+    outputs = network.of_columns(signals)
+    alone = outputs.median(1, keepdim=True).values.expand_as(outputs).clone()
+    alone[kept] = outputs[kept]
+    return (network.inverse(alone[None])[0] - signals).square().mean(1).sqrt().clamp(min=NOISE)
