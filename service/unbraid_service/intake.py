@@ -25,6 +25,8 @@ STALL_SECONDS = 60
 MOST_PARTS = 4 * MOST_CHANNELS
 # Text up to this size stays in memory, and is parsed at once. More goes to disk.
 SMALL_TEXT = 256 * 1024
+# Fields that may come as files, in place of JSON text.
+ATTACHED = ("geometry", "reference_modes")
 
 JSON_LIMIT = (
     f"The request has more than {MOST_JSON_BYTES // 10**6} MB of JSON. "
@@ -43,6 +45,7 @@ class Body:
     document: bytearray | Path | None = None
     fields: list[tuple[str, bytearray | Path]] = field(default_factory=list)
     files: list[tuple[str, Path]] = field(default_factory=list)
+    attached: dict[str, list[tuple[str, Path]]] = field(default_factory=dict)
 
     @functools.cached_property
     def disk_bytes(self) -> int:
@@ -51,8 +54,10 @@ class Body:
 
 
 @contextlib.asynccontextmanager
-async def received(request: Request, folder: Path) -> AsyncIterator[Body]:
-    """The body, whose files last as long as the block."""
+async def received(
+    request: Request, folder: Path, also: bytes | None = None
+) -> AsyncIterator[Body]:
+    """The body, whose files last as long as the block. `also` is one more type of document."""
     kind, parameters = parse_options_header(request.headers.get("content-type"))
     if request.headers.get("content-encoding", "identity") != "identity":
         raise Refusal(
@@ -61,7 +66,7 @@ async def received(request: Request, folder: Path) -> AsyncIterator[Body]:
         )
     with contextlib.ExitStack() as cleanup:
         spool = _Spool(folder, cleanup)
-        if kind.lower() == b"application/json":
+        if kind.lower() in (b"application/json", also):
             async for chunk in _chunks(request, folder, MOST_JSON_BYTES, JSON_LIMIT):
                 spool.write(chunk)
             yield Body(document=spool.take())
@@ -136,7 +141,8 @@ class _Form:
         self._spool, self._body = spool, Body()
         self._header, self._disposition = [b"", b""], b""
         self._name = self._filename = ""
-        self._text_bytes, self._complete = 0, False
+        self._files: list[tuple[str, Path]] | None = None  # where this part goes, if it is a file
+        self._parts, self._text_bytes, self._complete = 0, 0, False
 
     async def read(self, chunks: AsyncIterator[bytes], boundary: bytes) -> Body:
         callbacks: Any = {
@@ -173,23 +179,27 @@ class _Form:
         self._disposition = b""
         self._name = parameters.get(b"name", b"").decode(errors="replace")
         self._filename = parameters.get(b"filename", b"record").decode(errors="replace")
-        if len(self._body.files) + len(self._body.fields) >= MOST_PARTS:
+        self._parts += 1
+        if self._parts > MOST_PARTS:
             raise TooLarge(f"The form has more than {MOST_PARTS} parts. Send lists as JSON text.")
         if self._name == "file" and len(self._body.files) >= MOST_CHANNELS:
             raise TooLarge(f"The form has more than {MOST_CHANNELS} files. Send fewer files.")
-        if self._name == "file":
+        self._files = self._body.files if self._name == "file" else None
+        if self._name in ATTACHED and parameters.get(b"filename"):
+            self._files = self._body.attached.setdefault(self._name, [])
+        if self._files is not None:
             self._spool.to_disk()
 
     def _add_to_part(self, data: bytes, start: int, end: int) -> None:
-        if self._name != "file":
+        if self._files is None:
             self._text_bytes += end - start
             if self._text_bytes > MOST_JSON_BYTES:
                 raise TooLarge(JSON_LIMIT + " Its part must be named `file`.")
         self._spool.write(memoryview(data)[start:end])
 
     def _end_part(self) -> None:
-        if self._name == "file":
-            self._body.files.append((self._filename, self._spool.take()))
+        if self._files is not None:
+            self._files.append((self._filename, self._spool.take()))
         else:
             self._body.fields.append((self._name, self._spool.take()))
 

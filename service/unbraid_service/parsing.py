@@ -31,7 +31,8 @@ _ROWS: TypeAdapter[Any] = TypeAdapter(Annotated[list[Row], Field(fail_fast=True)
 async def submission_from(body: Body, pool: Pool) -> Submission:
     texts = [body.document, *(text for _, text in body.fields)]
     short = not any(isinstance(text, Path) for text in texts)
-    if not short or len(body.files) > 1 or not all(_is_plain_npy(p) for _, p in body.files):
+    alone = len(body.files) <= 1 and not body.attached
+    if not (short and alone and all(_is_plain_npy(path) for _, path in body.files)):
         return await pool.run(parse, body)
     # A plain .npy is a header and the numbers themselves: it can neither swell nor crash us.
     if body.disk_bytes > SMALL_TEXT:
@@ -56,6 +57,10 @@ def parse(body: Body) -> Submission:
     records, fields = _read_form(body) if body.document is None else _read_json(body.document)
     sent = fields.model_fields_set & JobOptions.model_fields.keys()
     options = JobOptions(**{name: getattr(fields, name) for name in sent})
+    if body.attached:
+        from unbraid_core.campaign.files import with_files  # only the pool needs its libraries
+
+        options = with_files(options, records, **body.attached)
     return Submission(tuple(records), options, ", ".join(name for name, _ in body.files)[:200])
 
 

@@ -55,7 +55,10 @@ class JsonRequest(Fields):
 
 
 class FormRequest(Fields):
-    """An object is JSON text. A list is a part for each item, or JSON text in one part."""
+    """An object is JSON text. A list is a part for each item, or JSON text in one part.
+
+    `geometry` and `reference_modes` may also be files: JSON, tables or UFF.
+    """
 
     file: list[Binary] = Field(
         min_length=1,
@@ -114,7 +117,9 @@ class JobPage(BaseModel):
 
 
 class Result(Summary):
-    means: list[list[float]] = Field(description="sources × samples.")
+    means: list[list[float]] | None = Field(
+        description="sources × samples. null for a job with `setups` or `every`."
+    )
     variances: list[list[float]] | None = Field(description="null for a method with no posterior.")
 
 

@@ -11,10 +11,10 @@ from unbraid_core.monitoring.baseline import InvalidBaseline
 from unbraid_core.pipeline.validation import check
 from unbraid_core.types.result import FittedModel
 from unbraid_service.context import Context
-from unbraid_store import results
+from unbraid_store import results, webhooks
 from unbraid_store.errors import BaselineNotFound, JobNotFound
 from unbraid_store.job import Job, Submission
-from unbraid_store.jobs import INLINE_BYTES, Once
+from unbraid_store.jobs import INLINE_BYTES, IdempotencyKey
 
 Answer = TypeVar("Answer")
 
@@ -27,18 +27,20 @@ async def submit(app: Context, owner: str, submission: Submission, key: str | No
     async def aside_if_large(function: Callable[..., Answer], *args: Any) -> Answer:
         return await asyncio.to_thread(function, *args) if large else function(*args)
 
-    once = None if key is None else Once(key, await aside_if_large(submission.digest))
-    # A repeat must find its job even if the model's own job, or the baseline, has gone since.
-    depends = options.model.from_job is not None or options.baseline is not None
-    if depends and once and (first := await app.jobs.first_with(owner, once)):
+    keyed = None if key is None else IdempotencyKey(key, await aside_if_large(submission.digest))
+    # A repeat must find its job even if what the request names has gone since.
+    depends = options.model.from_job or options.baseline or options.webhook_url
+    if depends and keyed and (first := await app.jobs.first_with(owner, keyed)):
         return first
+    if options.webhook_url is not None:
+        webhooks.check_url(options.webhook_url, app.settings.webhook_hosts)
     if options.baseline is not None:
         await _check_baseline(app, owner, submission, options.baseline)
     if options.model.from_job is not None:
         model = await _model_of(app, owner, options.model.from_job)
         submission = dataclasses.replace(submission, model=model)
     await aside_if_large(check, records[0], options.model, options.keep, submission.model)
-    return await app.jobs.submit(owner, submission, once)
+    return await app.jobs.submit(owner, submission, keyed)
 
 
 async def _check_baseline(app: Context, owner: str, submission: Submission, name: str) -> None:
@@ -58,9 +60,9 @@ async def _model_of(app: Context, owner: str, job_id: str) -> FittedModel:
                 f"model.from_job: that job's status is {source.status}, so it has no model. "
                 "Name a job that has succeeded."
             )
-        if source.options.setups or source.options.every is not None:
+        if source.summary.setups is not None or source.summary.windows is not None:
             raise InvalidSpec(
-                "model.from_job: a job with setups or every has many fits and no one model. "
+                "model.from_job: a job of set-ups or windows has many fits and no one model. "
                 "Name a job that fitted one record."
             )
         return await asyncio.to_thread(results.model, app.settings.url, source)

@@ -167,9 +167,6 @@ class Submission:
         return _FIXED_BYTES + sources * (_SOURCE_BYTES + 100 * channels + arrays)
 
 
-Order = Submission
-
-
 @dataclass(frozen=True)
 class Job:
     """The fields of a job's hash, each parsed when it is asked for."""

@@ -8,6 +8,7 @@ from unbraid_core.limits import MOST_CHANNELS
 from unbraid_core.types.read_options import Name
 from unbraid_core.types.spec import Strict
 
+MOST_SETUPS = 100
 MOST_REFERENCE_MODES = 200
 
 ByChannel = Annotated[

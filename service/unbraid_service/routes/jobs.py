@@ -65,7 +65,7 @@ async def separate(
     if seconds := _wait_seconds(prefer):
         # Whatever happens now, the caller must learn the id of the job that it has made.
         with contextlib.suppress(RedisError, JobNotFound):
-            job = await app.endings.wait(owner, job.id, seconds)
+            job = await app.waiter.wait(owner, job.id, seconds)
     response.status_code = 200 if seconds and job.ended else 202
     # A proxy may have cut a prefix off the path, and a relative address is right under any.
     proxied = any(name.startswith(PROXY_HEADERS) for name in request.headers)
@@ -78,7 +78,7 @@ async def read_job(request: Request, job_id: JobId, prefer: Prefer = None) -> Jo
     """The job. With `Prefer: wait=N`, as soon as it ends or after N seconds."""
     app, owner = context.of(request)
     if seconds := _wait_seconds(prefer):
-        return (await app.endings.wait(owner, job_id, seconds)).view()
+        return (await app.waiter.wait(owner, job_id, seconds)).view()
     return (await app.jobs.get(owner, job_id)).view()
 
 

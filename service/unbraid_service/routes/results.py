@@ -14,13 +14,15 @@ from unbraid_store.job import Job
 
 router = APIRouter(tags=["Results"], responses=openapi.problems(404, 409, 422))
 
-Format = Literal["json", "npz", "csv", "modes-csv"]
+Format = Literal["json", "npz", "csv", "wav", "modes-csv", "uff"]
 # Each format's media type, and how its file's name ends.
 FORMATS = {
     "json": ("application/json", ".json"),
     "npz": ("application/octet-stream", ".npz"),
     "csv": ("text/csv", ".csv"),
+    "wav": ("audio/wav", ".wav"),
     "modes-csv": ("text/csv", "-modes.csv"),
+    "uff": ("text/plain", ".uff"),
 }
 # Results with more means than this are written by the pool, to a file.
 SMALL_RESULT = 200_000
@@ -30,21 +32,22 @@ SMALL_RESULT = 200_000
     "/jobs/{id}/result",
     response_model=schemas.Result,
     responses={
-        200: {"content": {"application/octet-stream": {}, "text/csv": {}}},
+        200: {"content": {media_type: {} for media_type, _ in FORMATS.values()}},
         **openapi.problems(410, 413),
     },
 )
 async def read_result(
     request: Request, job_id: JobId, kind: Annotated[Format, Query(alias="format")] = "json"
 ) -> Response:
-    """The result with its means and variances, or with `modes-csv` the table of modes."""
+    """The result with its means and variances, or with `modes-csv` and `uff` its modes alone."""
     app, job = await _succeeded(request, job_id)
     media_type, ending = FORMATS[kind]
     headers = {}
     if kind != "json":
         headers["Content-Disposition"] = f'attachment; filename="{job.id}{ending}"'
     summary = job.summary
-    if kind == "modes-csv" or len(summary.sources) * summary.diagnostics.samples <= SMALL_RESULT:
+    means = len(summary.sources) * summary.diagnostics.samples
+    if kind in exports.OF_SUMMARY or means <= SMALL_RESULT:
         content = await asyncio.to_thread(exports.result, app.settings.url, job, kind)
         return Response(content, 200, headers, media_type)
     return await downloads.written(
