@@ -7,7 +7,6 @@ from collections.abc import Iterator
 import torch
 
 from unbraid_core.errors import InvalidSpec
-from unbraid_core.types.catalogue import FAMILY, METHODS
 from unbraid_core.types.record import Record
 from unbraid_core.types.spec import Spec
 
@@ -50,11 +49,7 @@ def _fault(name: str) -> str | None:
 
 def choose(name: str, record: Record, spec: Spec) -> torch.device:
     """The device for one job. `auto` keeps on the CPU what is quicker there."""
-    if spec.method in FAMILY:
-        trains = spec.solver == "variational"
-    else:
-        trains = "steps" in METHODS[spec.method].options
-    small = record.signals.size < SMALL_RECORD and not trains
+    small = record.signals.size < SMALL_RECORD and not spec.trains
     return resolve("cpu" if name == "auto" and small else name)
 
 

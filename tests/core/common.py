@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from benchmarks.paper_tables import errors
-from tests.family.planted import smooth
+from tests.support.planted import smooth
 from unbraid_core import Spec, make_record, separate
 from unbraid_core.solvers.whittle.model import SpectralModel
 from unbraid_core.solvers.whittle.noise import WhiteNoise

@@ -8,7 +8,7 @@ from scipy.stats import zscore
 
 from tests.core.common import WIDE, codes, fit, model_of, rmse, three_from_two
 from tests.core.dense import dense_posterior
-from tests.family.planted import SKEWED, noisy, smooth, spiky_and_flat
+from tests.support.planted import SKEWED, noisy, smooth, spiky_and_flat
 from unbraid_core import UnbraidError, make_record, separate
 
 
