@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from tests.core.common import fit, frequencies, three_from_two
-from tests.core.pretend import FAR, TwoDevices
+from tests.support.second_device import DEVICE, watched
 from unbraid_core import devices, make_record, separate
 from unbraid_core.simulation import building
 
@@ -32,11 +32,11 @@ CASES = {
 @pytest.mark.parametrize("case", CASES)
 def test_no_tensor_is_on_the_wrong_device(monkeypatch, case):
     make, spec = CASES[case]
-    monkeypatch.setattr(devices, "choose", lambda *_: FAR)
-    with TwoDevices():
+    monkeypatch.setattr(devices, "choose", lambda *_: DEVICE)
+    with watched():
         result = fit(make(), 50, **spec)
         separate(make_record(make(), 50), model=result.model)
-    assert result.summary.diagnostics.device == str(FAR)
+    assert result.summary.diagnostics.device == str(DEVICE)
 
 
 @needs_gpu
@@ -59,8 +59,8 @@ def test_a_small_job_stays_on_the_cpu():
 
 
 def test_that_check_can_fail():
-    with TwoDevices():
-        near, far = torch.ones(2), torch.ones(2).to(FAR)
+    with watched():
+        near, far = torch.ones(2), torch.ones(2).to(DEVICE)
         for wrong in (lambda: near + far.exp(), far.numpy, lambda: near[far > 0]):
             with pytest.raises(AssertionError):
                 wrong()

@@ -1,1 +1,1 @@
-"""Find and repair what loggers and the field do to a record."""
+"""Find and repair what loggers and the field do to a record. `clean.py` gives the order."""

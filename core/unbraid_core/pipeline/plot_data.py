@@ -3,7 +3,9 @@
 import torch
 from torch import Tensor
 
-from unbraid_core.types.result import Sketch
+from unbraid_core.pipeline.plot_spectra import plot_spectra
+from unbraid_core.spectra.short_time import short_time_spectra
+from unbraid_core.types.result import Sketch, Summary
 
 POINTS = 600
 FRAME = 2048
@@ -16,8 +18,9 @@ def sketch(
     spectrum: tuple[Tensor, Tensor, Tensor] | None,
     means: Tensor | None,
     variances: Tensor | None,
-    rate: float,
+    summary: Summary,
 ) -> Sketch:
+    rate = summary.diagnostics.sample_rate or 1.0
     frequencies, measured, fitted = spectrum or (*_rough_spectrum(signals), None)
     parts = {"frequencies": frequencies * rate, "measured": measured / rate}
     if fitted is not None:
@@ -28,7 +31,8 @@ def sketch(
         low, high = _extremes(means, stretch)
         reach = 0 if variances is None else Z_95 * _extremes(variances, stretch)[1].sqrt()
         parts["traces"] = torch.stack([low, high, low - reach, high + reach], 1)
-    return Sketch(**{name: part.float().cpu().numpy() for name, part in parts.items()})
+    arrays = {name: part.float().cpu().numpy() for name, part in parts.items()}
+    return Sketch(**arrays, **plot_spectra(signals, means, summary))
 
 
 def _extremes(rows: Tensor, stretch: int) -> tuple[Tensor, Tensor]:
@@ -42,7 +46,5 @@ def _extremes(rows: Tensor, stretch: int) -> tuple[Tensor, Tensor]:
 def _rough_spectrum(signals: Tensor) -> tuple[Tensor, Tensor]:
     """Welch's estimate from a few frames spread over the record."""
     size = min(FRAME, signals.shape[1] // 4)
-    step = max(size // 2, signals.shape[1] // FRAMES)
-    taper = torch.hann_window(size, device=signals.device)
-    frames = torch.fft.rfft(signals.unfold(1, size, step).nan_to_num() * taper / taper.norm())
-    return torch.fft.rfftfreq(size)[1:], 2 * frames.abs().square().mean((0, 1))[1:]
+    power = short_time_spectra(signals, size, FRAMES).abs().square().mean((0, 1))
+    return torch.fft.rfftfreq(size)[1:], 2 * power[1:]

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from torch import Tensor
 
-from unbraid_core.cleaning.channels import GLIMPSE, Screened
+from unbraid_core.cleaning.scaling import SUBSAMPLE, subsample
+from unbraid_core.modal.shapes import mpc, signed
 from unbraid_core.types.result import Source
 from unbraid_core.types.task import Found, Separation
 
@@ -18,14 +19,14 @@ class Arrangement:
     signs: np.ndarray
 
 
-def loadings_of(separation: Separation, screened: Screened) -> np.ndarray:
+def loadings_of(separation: Separation, signals: Tensor) -> np.ndarray:
     """The mixing, (used channels, sources). For a nonlinear model, correlations stand in."""
     if separation.mixing is not None:
         mixing = separation.mixing.detach().cpu().resolve_conj().numpy()
         return mixing.astype(np.result_type(mixing, np.float64))
     assert separation.means is not None
-    step = max(1, screened.signals.shape[1] // (16 * GLIMPSE))
-    signals, means = screened.signals[:, ::step].nan_to_num(), separation.means.detach()[:, ::step]
+    signals = subsample(signals, 16 * SUBSAMPLE).nan_to_num()
+    means = subsample(separation.means.detach(), 16 * SUBSAMPLE)
     means = (means - means.mean(1, keepdim=True)) / means.std(1, keepdim=True).clamp(min=1e-12)
     return (signals.double() @ means.double().T / means.shape[1]).cpu().numpy()
 
@@ -77,18 +78,23 @@ def rows_in_order(rows: Tensor, order: np.ndarray, signs: np.ndarray | None = No
 
 
 def describe(
-    found: Found, share: float, shape: np.ndarray, balanced: np.ndarray, rate: float
+    found: Found, share: float, loading: np.ndarray, gains: np.ndarray, rate: float
 ) -> Source:
-    """`shape` is the source's loading in the record's units, `balanced` the standardised one."""
-    facts: dict[str, object] = {"damping_ratio": found.damping_ratio}
-    facts["damping_ratio_sd"] = found.damping_ratio_sd
-    for name, value in (("frequency", found.frequency), ("frequency_sd", found.frequency_sd)):
-        facts[name] = None if value is None else value * rate
-    if found.kind == "mode":
-        # Signed amplitudes and phases within a quarter turn: a real shape has no phases.
-        sides = np.where(shape.real < 0, -1, 1)
-        facts["shape"] = (sides * np.abs(shape)).tolist()
-        facts["phases"] = (np.angle(sides * shape + 0.0) + 0.0).tolist()
-        facts["mpc"] = float(abs(balanced @ balanced) ** 2 / np.vdot(balanced, balanced).real ** 2)
-    facts |= {"kind": found.kind, "prior": found.prior, "explained_variance": share}
-    return Source.model_validate(facts)
+    """`loading` is the source's on the standardised channels, and `gains` gives those units."""
+    source = Source(
+        kind=found.kind,
+        prior=found.prior,
+        explained_variance=share,
+        frequency=found.frequency and found.frequency * rate,
+        frequency_sd=found.frequency_sd and found.frequency_sd * rate,
+        damping_ratio=found.damping_ratio,
+        damping_ratio_sd=found.damping_ratio_sd,
+        confidence=found.confidence,
+    )
+    if found.kind != "mode":
+        return source
+    amplitudes, phases = signed(gains @ loading)
+    shape = {"shape": amplitudes.tolist(), "phases": phases.tolist(), "mpc": float(mpc(loading))}
+    if found.shape_sd is not None:
+        shape["shape_sd"] = (np.abs(gains) @ found.shape_sd * np.linalg.norm(loading)).tolist()
+    return Source.model_validate(dict(source) | shape)

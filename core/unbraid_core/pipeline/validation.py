@@ -1,21 +1,57 @@
 """Whether a spec suits a record: all that can be refused before a job exists."""
 
-from typing import Literal
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
+from unbraid_core.campaign import validation as campaign
 from unbraid_core.errors import InvalidSpec, TooLarge
-from unbraid_core.limits import MOST_SOURCES, MOST_VALUES, most_sources
+from unbraid_core.limits import FEWEST_SAMPLES, MOST_SOURCES, MOST_VALUES, most_sources
 from unbraid_core.types.catalogue import METHODS
 from unbraid_core.types.record import Record, varies
+from unbraid_core.types.request import Keep, RunOptions
 from unbraid_core.types.result import FittedModel
 from unbraid_core.types.spec import Spec
 
-Keep = Literal["all", "summary"]
 # A band must hold this many of the record's Fourier frequencies.
 FEWEST_FREQUENCIES = 8
 # A scale cannot be judged from fewer samples of a label.
 FEWEST_PER_LABEL = 4
+MOST_WINDOWS = 5000  # of one record
+
+
+def check_request(
+    records: Sequence[Record], options: RunOptions, model: FittedModel | None = None
+) -> None:
+    """Raise what the caller must change in a whole request."""
+    campaign.check(records, options)
+    for record in records:
+        if options.every is not None:
+            check_windows(record, options.model, options.every)
+        check(record, options.model, "all" if options.with_arrays else "summary", model)
+
+
+def check_windows(record: Record, spec: Spec, every: float) -> None:
+    if not campaign.finds_modes(spec):
+        raise InvalidSpec(
+            "every follows modes over time, which this model does not look for. Leave out model, "
+            "or give it only band, frequencies, sources or seed."
+        )
+    if record.sample_rate is None:
+        raise InvalidSpec("every is in seconds, so the record needs a sample_rate.")
+    size = round(every * record.sample_rate)
+    if size < FEWEST_SAMPLES:
+        raise InvalidSpec(
+            f"every gives windows of {size} samples, and at least {FEWEST_SAMPLES} are needed. "
+            "Make a window a few hundred periods of the lowest mode long."
+        )
+    if record.samples // size > MOST_WINDOWS:
+        raise TooLarge(
+            f"every gives {record.samples // size:,} windows and the limit is {MOST_WINDOWS:,}. "
+            "Make them longer, or send a shorter stretch."
+        )
+    _check_band(replace(record, signals=record.signals[:, :size]), spec)
 
 
 def check(record: Record, spec: Spec, keep: Keep = "all", model: FittedModel | None = None) -> None:
@@ -43,10 +79,15 @@ def _check_size(record: Record, spec: Spec, keep: Keep) -> None:
 
 
 def _check_band(record: Record, spec: Spec) -> None:
-    if spec.band is None:
-        return
     rate = record.sample_rate or 1.0
     unit = "Hz" if record.sample_rate else "cycles per sample, as there is no sample_rate"
+    if spec.frequencies and max(spec.frequencies) >= rate / 2:
+        raise InvalidSpec(
+            f"frequencies has {max(spec.frequencies):g}, but the record holds nothing above "
+            f"{rate / 2:g} {unit}. Leave it out, or check sample_rate."
+        )
+    if spec.band is None:
+        return
     low, high = spec.band
     if low >= rate / 2:
         raise InvalidSpec(
@@ -98,7 +139,7 @@ def _check_learnable(record: Record, spec: Spec) -> None:
     sources = spec.sources
     if sources == "auto":
         sources = min(MOST_SOURCES, sum(map(varies, record.signals)))
-    if segments < (needed := 2 if spec.method == "nonstationary" else sources + 1):
+    if segments < (needed := method.fewest_segments or sources + 1):
         other = "nonstationary, which needs 2" if segments > 1 else "fastica, which needs none"
         raise InvalidSpec(
             f"{spec.method} needs {needed} segments (distinct labels) for {sources} sources, and "

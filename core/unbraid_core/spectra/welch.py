@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+from unbraid_core.spectra.short_time import cross_spectra, short_time_spectra
+
 LONGEST = 128
 MOST_FRAMES = 2048
 
@@ -11,14 +13,11 @@ class Welch:
     def __init__(self, signals: Tensor) -> None:
         channels, samples = signals.shape
         self.length = length = min(LONGEST, max(8, samples // 16))
-        taper = torch.hann_window(length, device=signals.device)
-        step = max(length // 2, samples // MOST_FRAMES)
-        frames = signals.unfold(1, length, step).double() * (taper / taper.norm())
-        spectra = torch.fft.rfft(frames, 2 * length).permute(2, 0, 1).contiguous()
-        cross = spectra @ spectra.mH / frames.shape[1]
+        spectra = short_time_spectra(signals, length, MOST_FRAMES, 2 * length)
+        cross = cross_spectra(spectra.to(torch.complex128))
         # Few frames make channels look more coherent than they are.
         diagonal = cross.diagonal(dim1=1, dim2=2)
-        diagonal += diagonal * (channels / frames.shape[1]) ** 2 + 1e-9 * diagonal.real.amax()
+        diagonal += diagonal * (channels / spectra.shape[1]) ** 2 + 1e-9 * diagonal.real.amax()
         self._lags = torch.fft.irfft(cross, dim=0)
 
     def spectrum(self, size: int) -> Tensor:

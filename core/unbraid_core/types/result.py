@@ -12,6 +12,8 @@ from unbraid_core.types.geometry import Geometry
 from unbraid_core.types.spec import Spec
 
 Kind = Literal["mode", "harmonic", "smooth", "broadband", "component"]
+# What the Half-AVAE family took a record's sources to be.
+Reading = Literal["modes", "kernels", "time-frequency"]
 
 
 class Finite(BaseModel):
@@ -66,6 +68,8 @@ class ModeComparison(Finite):
     damping_shift: float | None
     mac: float | None
     changed: bool
+    cause: Literal["frequency", "pattern", "shape"] | None = None
+    moved_channels: list[str] = []
 
 
 class Loss(Finite):
@@ -86,6 +90,7 @@ class Diagnostics(Finite):
     converged: bool
     version: str
     loss: Loss
+    reading: Reading | None = None
     start: str | None = None  # what a network's training started from
     explained_variance: float | None = None  # the share of the record that all sources explain
     # Which part of which file was read: see `Origin`.
@@ -162,6 +167,9 @@ class Sketch:
     Spectra are one-sided densities of the standardised channels, averaged over channels.
     `traces` is (sources, 4, points): the lowest and highest mean in each stretch, then the
     lowest and highest edge of its 95% band. `times` is where each stretch starts.
+    `singular_values` is (values, frequencies) in dB, of the cross-spectral density.
+    `spectrograms` is (sources, rows, columns) levels from 0 to 255, for the first few sources;
+    `spectrogram_frequencies` is each row's upper edge.
     """
 
     frequencies: np.ndarray
@@ -169,6 +177,10 @@ class Sketch:
     fitted: np.ndarray | None = None
     times: np.ndarray | None = None
     traces: np.ndarray | None = None
+    singular_frequencies: np.ndarray | None = None
+    singular_values: np.ndarray | None = None
+    spectrogram_frequencies: np.ndarray | None = None
+    spectrograms: np.ndarray | None = None
 
 
 @dataclass(frozen=True)

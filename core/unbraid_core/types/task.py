@@ -7,7 +7,7 @@ import numpy as np
 from torch import Tensor
 
 from unbraid_core.progress import Progress
-from unbraid_core.types.result import Candidate, Kind, Loss, Notice
+from unbraid_core.types.result import Candidate, Kind, Loss, Notice, Reading
 from unbraid_core.types.spec import Spec
 
 
@@ -15,9 +15,9 @@ from unbraid_core.types.spec import Spec
 class Task:
     """`signals` is (channels, samples) float32 on the device to work on, NaN where missing.
 
-    Each channel has zero mean and unit variance; dead and doubled ones are left out. With
-    `fitted`, they are scaled as the fitted record was, and the method applies those
-    parameters without fitting. Torch's generators are already seeded.
+    They are cleaned: each channel has zero mean and unit variance, and dead and doubled ones are
+    left out. With `fitted`, they are scaled as the fitted record was, and the method applies
+    those parameters without fitting. Torch's generators are already seeded.
     """
 
     signals: Tensor
@@ -31,6 +31,8 @@ class Task:
     fitted: dict[str, np.ndarray] | None = None
     expected_frequencies: tuple[float, ...] = ()  # Hz: where to look first
     needs_modes: bool = False  # True: read the record as modes, even if another reading fits
+    # Spikes that the channels saw together are left in, since they may be a source.
+    has_shared_spikes: bool = False
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,9 @@ class Found:
     damping_ratio: float | None = None
     damping_ratio_sd: float | None = None
     explained_variance: float | None = None  # left out, it follows from the loadings
+    confidence: float | None = None
+    # At each of the task's channels, as a share of the length of the source's mixing column.
+    shape_sd: tuple[float, ...] | None = None
 
 
 @dataclass(frozen=True)
@@ -61,7 +66,6 @@ class Separation:
     means: Tensor | None = None
     variances: Tensor | None = None
     mixing: Tensor | None = None
-    mixing_sd: Tensor | None = None  # the standard deviation of each entry's size
     offsets: Tensor | None = None
     noise_variances: Tensor | None = None
     loss: Loss = field(default_factory=Loss)
@@ -70,6 +74,7 @@ class Separation:
     # Cycles per sample, then the measured and the fitted density, averaged over channels.
     spectrum: tuple[Tensor, Tensor, Tensor] | None = None
     candidates: tuple[Candidate, ...] = ()  # frequencies in cycles per sample
+    reading: Reading | None = None
     start: str | None = None  # what a network's training started from
     # The share of the record that all sources explain. Left out, it follows from the noise.
     explained_variance: float | None = None

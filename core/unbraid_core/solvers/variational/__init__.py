@@ -1,16 +1,13 @@
 """The solver for every member of the family whose bound is not a marginal likelihood."""
 
-from dataclasses import replace
-
 import torch
 from torch import Tensor
 
-from unbraid_core.cleaning.faults import find_spikes
 from unbraid_core.progress import stage
 from unbraid_core.solvers.variational.fitting import MOST_FITTED, affordable, learn
 from unbraid_core.solvers.variational.inference import Inferred, infer
 from unbraid_core.solvers.variational.model import VariationalModel
-from unbraid_core.types.result import Loss, Notice
+from unbraid_core.types.result import Loss
 from unbraid_core.types.task import Separation, Task
 
 # A longer record is inferred a piece at a time.
@@ -18,7 +15,6 @@ LONGEST_PIECE = 32_768
 
 
 def solve(task: Task) -> Separation:
-    task, warnings = _repaired(task)
     if task.fitted is None:
         model = learn(task).model
     else:
@@ -38,26 +34,8 @@ def solve(task: Task) -> Separation:
         noise_variances=decoder.noise_variances.detach(),
         loss=_loss(model, task.signals, inferred),
         converged=inferred.converged,
-        warnings=warnings,
         start=model.start,
     )
-
-
-def _repaired(task: Task) -> tuple[Task, tuple[Notice, ...]]:
-    """Take spikes as missing, where a kernel prior can fill them in."""
-    notices = []
-    if missing := int(task.signals.isnan().sum()):
-        message = f"{missing:,} missing samples were filled from the model."
-        notices.append(Notice(code="gaps", message=message))
-    if task.spec.prior != "gaussian-mixture" and task.spec.method != "gp-avae":
-        spikes, shared = find_spikes(task.signals)
-        # What the channels see together may be a source.
-        if len(spikes := spikes[~shared]):
-            task = replace(task, signals=task.signals.clone())
-            task.signals[spikes[:, 0], spikes[:, 1]] = torch.nan
-            message = f"{len(spikes):,} spikes were taken as missing samples."
-            notices.append(Notice(code="spikes", message=message))
-    return task, tuple(notices)
 
 
 @torch.no_grad()

@@ -1,13 +1,13 @@
 """Half-AVAE with a linear decoder, its posterior maximised out in closed form.
 
-`repair` readies the record, `fitting` finds the model, and `posterior` the sources under it.
+`fitting` finds the model, and `posterior` the sources under it.
 """
 
 from dataclasses import replace
 
 import torch
 
-from unbraid_core.cleaning.clean import Repaired, repair
+from unbraid_core.cleaning.reduction import Reduced, reduce
 from unbraid_core.limits import MOST_SOURCES
 from unbraid_core.progress import Tick, creeping, stage
 from unbraid_core.solvers.whittle.fitting import band_of, fit_record
@@ -22,16 +22,21 @@ ROUGH_DAMPING = 0.3  # its standard deviation, as a share of its value
 @torch.no_grad()
 def solve(task: Task) -> Separation:
     if task.fitted is not None:
-        return _apply(task, repair(task), Solution.from_arrays(task.fitted))
+        solution = Solution.from_arrays(task.fitted)
+        return _apply(task, reduce(task, not _has_modes(solution.sources)), solution)
     tick = creeping(stage(task.progress, 0, 0.8 if task.with_arrays else 1), 150)
-    found = _fit(task, record := repair(task), tick)
+    found = _fit(task, reduce(task), tick)
     # A real blow that every sensor feels would ring. Where nothing rings, it is a source.
-    if record.shared_spikes and not any(source.kind == "mode" for source in found.sources):
-        return _fit(task, repair(task, keep_shared_spikes=True), tick)
+    if task.has_shared_spikes and not _has_modes(found.sources):
+        return _fit(task, reduce(task, keep_shared_spikes=True), tick)
     return found
 
 
-def _fit(task: Task, record: Repaired, tick: Tick) -> Separation:
+def _has_modes(sources: list[Found]) -> bool:
+    return any(source.kind == "mode" for source in sources)
+
+
+def _fit(task: Task, record: Reduced, tick: Tick) -> Separation:
     fitted, wanted = fit_record(task, record, tick), task.spec.sources
     groups = fitted.groups[: task.most_sources if wanted == "auto" else wanted]
     solution = solution_of(fitted, groups, band_of(task))
@@ -55,7 +60,7 @@ def _fit(task: Task, record: Repaired, tick: Tick) -> Separation:
     )
 
 
-def _apply(task: Task, record: Repaired, solution: Solution) -> Separation:
+def _apply(task: Task, record: Reduced, solution: Solution) -> Separation:
     means = variances = record.signals[:0]
     converged = True
     if task.with_arrays and solution.sources:

@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from unbraid_core.cleaning.clean import Repaired, bridged
+from unbraid_core.cleaning.gaps import bridged
+from unbraid_core.cleaning.reduction import Reduced
 from unbraid_core.progress import Tick
 from unbraid_core.solvers.whittle.estimate import enhancement, rotation
 from unbraid_core.solvers.whittle.estimate.exact import polish
@@ -73,7 +74,7 @@ def band_of(task: Task) -> tuple[float, float] | None:
     return low, min(high, math.pi)
 
 
-def fit_record(task: Task, record: Repaired, tick: Tick) -> Fitted:
+def fit_record(task: Task, record: Reduced, tick: Tick) -> Fitted:
     spec, band = task.spec, band_of(task)
     whole = bridged(record.signals, record.missing, tick)
     bursts = find_bursts(whole)
@@ -121,7 +122,7 @@ def fit_record(task: Task, record: Repaired, tick: Tick) -> Fitted:
     return Fitted(search.periodogram, fit, search.sources(fit), constraints, loss, notices)
 
 
-def _redraws(record: Repaired) -> int:
+def _redraws(record: Reduced) -> int:
     """Each round of drawing and refitting leaves about the missing share of the last one's bias."""
     if record.missing is None or record.missing.float().mean() <= FEW_GAPS:
         return 0
@@ -130,7 +131,7 @@ def _redraws(record: Repaired) -> int:
 
 
 def _read(
-    task: Task, record: Repaired, whole: Tensor, gains: Tensor | None, dispersion: float, tick: Tick
+    task: Task, record: Reduced, whole: Tensor, gains: Tensor | None, dispersion: float, tick: Tick
 ) -> _Reading:
     present = 1.0
     if record.missing is not None:
