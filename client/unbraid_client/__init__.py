@@ -1,6 +1,16 @@
 """A client for the Unbraid service: `Client(url, key).separate(signals, sample_rate=100)`."""
 
-from unbraid_client.answers import Comparison, Job, Result, Source, Standing
+from unbraid_client.answers import (
+    Candidate,
+    Comparison,
+    Job,
+    Pairing,
+    Result,
+    Setup,
+    Source,
+    Standing,
+    Window,
+)
 from unbraid_client.baselines import Baselines
 from unbraid_client.client import Client
 from unbraid_client.errors import JobFailed, Refused, StillRunning, UnbraidError, Unreachable
@@ -8,16 +18,20 @@ from unbraid_client.request import Options
 
 __all__ = [
     "Baselines",
+    "Candidate",
     "Client",
     "Comparison",
     "Job",
     "JobFailed",
     "Options",
+    "Pairing",
     "Refused",
     "Result",
+    "Setup",
     "Source",
     "Standing",
     "StillRunning",
     "UnbraidError",
     "Unreachable",
+    "Window",
 ]

@@ -16,10 +16,12 @@ from unbraid_client.answers import Job, Result, Status
 from unbraid_client.baselines import Baselines
 from unbraid_client.connection import Connection
 from unbraid_client.errors import JobFailed, StillRunning
-from unbraid_client.request import Options, Record, as_text, form_fields, form_files
+from unbraid_client.request import Options, Record, as_text, form
 
 # Seconds that the service holds one request: less than a proxy usually allows.
 HOLD = 25
+
+Format = Literal["json", "npz", "csv", "wav", "modes-csv", "uff"]
 
 
 class Client:
@@ -77,13 +79,14 @@ class Client:
     ) -> Job:
         """Queue an array, a file, or several files that are the channels of one record.
 
+        With `setups=True`, `record` is a list of set-ups: files, data frames or arrays.
         Retries make one job. Give your own `idempotency_key` to have that across restarts too.
         """
         # As bytes, since httpx takes only ASCII text and a key is often a file's name.
         headers = {"Idempotency-Key": (idempotency_key or uuid.uuid4().hex).encode()}
-        with form_files(record) as files:
+        with form(record, options) as (fields, files):
             answer = self._connection.request(
-                "POST", "/separate", data=form_fields(options), files=files, headers=headers
+                "POST", "/separate", data=fields, files=files, headers=headers
             )
         return Job.parse(answer.json())
 
@@ -118,12 +121,12 @@ class Client:
             raise StillRunning(job)
         if job.status != "succeeded" or job.summary is None:
             raise JobFailed(job)
-        if not arrays or job.keep == "summary":
-            return Result.parse(job.id, job.summary, {})
+        if not arrays or job.keep == "summary" or job.every or job.setups:
+            return Result.of_job(job.id, job.summary, {})
         with np.load(io.BytesIO(self.download(job, "npz")), allow_pickle=False) as npz:
-            return Result.parse(job.id, job.summary, npz)
+            return Result.of_job(job.id, job.summary, npz)
 
-    def download(self, job: Job | str, format: Literal["json", "npz", "csv", "modes-csv"]) -> bytes:
+    def download(self, job: Job | str, format: Format) -> bytes:
         """The result as a file's content."""
         path = f"{_path(job)}/result"
         return self._connection.request("GET", path, params={"format": format}).content

@@ -13,7 +13,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 File = str | PathLike[str]
-Record = ArrayLike | File | Sequence[File]
+Record = ArrayLike | File | Sequence[File] | Sequence[ArrayLike]
+Part = tuple[str, tuple[str, IO[bytes]]]
 
 
 class Options(TypedDict, total=False):
@@ -21,7 +22,7 @@ class Options(TypedDict, total=False):
 
     sample_rate: float | None
     time_axis: Literal[0, 1] | None
-    channels: Sequence[str] | None
+    channels: Sequence[str] | Sequence[Sequence[str]] | None  # with set-ups, a list for each
     columns: Sequence[str | int] | None
     labels: ArrayLike | str | None
     dataset: str | None
@@ -35,13 +36,44 @@ class Options(TypedDict, total=False):
     baseline: str | None
     recorded_at: datetime | np.datetime64 | str | None
     conditions: Mapping[str, float | str] | None
+    missing_values: Sequence[float] | None
+    every: float | None
+    webhook_url: str | None
+    setups: bool | None
+    geometry: Mapping[str, Any] | File | Sequence[File] | None
+    reference_modes: Sequence[Mapping[str, Any]] | File | None
 
 
-def form_fields(options: Options) -> dict[str, str]:
+@contextmanager
+def form(record: Record, options: Options) -> Iterator[tuple[dict[str, str], list[Part]]]:
+    """The text fields and the files, which are streamed from disk."""
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
     if short := {name: given.pop(name) for name in ("method", "sources") if name in given}:
         given["model"] = {**given.get("model", {}), **short}
-    return {name: as_text(value) for name, value in given.items()}
+    paths = {"file": _paths(record)}
+    for name in ("geometry", "reference_modes"):
+        if _paths(given.get(name)):
+            paths[name] = _paths(given.pop(name))
+    arrays: Any = [] if paths["file"] else record if given.get("setups") else [record]
+    if given.get("setups") and (names := _setup_channels(arrays, given.get("channels"))):
+        given["channels"] = names
+    files: list[Part] = [("file", ("signals.npy", _npy(array))) for array in arrays]
+    with ExitStack() as stack:
+        for name, own in paths.items():
+            files += [(name, (path.name, stack.enter_context(path.open("rb")))) for path in own]
+        yield {name: as_text(value) for name, value in given.items()}, files
+
+
+def _paths(value: object) -> list[Path]:
+    """Empty unless it is a path or a list of paths."""
+    items: Any = value if isinstance(value, list | tuple) else [value]
+    return list(map(Path, items)) if all(isinstance(i, str | PathLike) for i in items) else []
+
+
+def _setup_channels(arrays: Sequence[Any], given: Sequence[Any] | None) -> list[str]:
+    """The names of all set-ups' channels in a row: those given, or else the data frames' own."""
+    lists = [getattr(array, "columns", ()) for array in arrays] if given is None else given
+    return [str(name) for own in lists for name in ([own] if isinstance(own, str) else own)]
 
 
 def as_text(value: object) -> str:
@@ -62,19 +94,8 @@ def _for_json(value: object) -> object:
     raise TypeError(f"A {type(value).__name__} cannot be sent as JSON. Convert it first.")
 
 
-@contextmanager
-def form_files(record: Record) -> Iterator[list[tuple[str, tuple[str, IO[bytes]]]]]:
-    """Files are streamed from disk. An array goes as .npy, exact and far smaller than JSON."""
-    items: Any = record if isinstance(record, list | tuple) and record else [record]
-    if all(isinstance(item, str | PathLike) for item in items):
-        with ExitStack() as stack:
-            paths = map(Path, items)
-            yield [("file", (path.name, stack.enter_context(path.open("rb")))) for path in paths]
-    else:
-        yield [("file", ("signals.npy", _npy(record)))]
-
-
 def _npy(signals: Any) -> IO[bytes]:
+    """Exact, and far smaller than JSON."""
     if np.ma.isMaskedArray(signals):
         signals = np.where(signals.mask, np.nan, signals.data)
     array = np.asarray(signals)

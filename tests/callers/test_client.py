@@ -1,5 +1,6 @@
 import pickle
 import time
+from dataclasses import fields
 from datetime import UTC, datetime
 from email.utils import formatdate
 from itertools import islice
@@ -9,7 +10,17 @@ import httpx
 import numpy as np
 import pytest
 
-from unbraid_client import Client, JobFailed, Refused, StillRunning, Unreachable, connection
+from unbraid_client import (
+    Client,
+    JobFailed,
+    Options,
+    Refused,
+    Standing,
+    StillRunning,
+    Unreachable,
+    answers,
+    connection,
+)
 from unbraid_core.simulation import building
 
 
@@ -23,6 +34,11 @@ def client(service):
 def idle(idle_service):
     with Client(idle_service.url, idle_service.key) as client:
         yield client
+
+
+@pytest.fixture(scope="module")
+def schemas(service):
+    return service.http.get("/openapi.json").json()["components"]["schemas"]
 
 
 @pytest.fixture
@@ -189,3 +205,40 @@ def test_gives_up_when_its_time_is_spent(service, pauses):
             client.job("0")
 
     assert 20 <= sum(pauses) <= 30
+
+
+@pytest.mark.parametrize(
+    ("answer", "schema"),
+    [
+        (answers.Job, "JobView"),
+        (answers.Source, "Source"),
+        (answers.Candidate, "Candidate"),
+        (answers.Comparison, "ModeComparison"),
+        (answers.Window, "Window"),
+        (answers.Setup, "Setup"),
+        (answers.Pairing, "Pairing"),
+        (answers.Result, "Result"),
+        (Standing, "Standing"),
+    ],
+)
+def test_an_answer_has_the_fields_that_openapi_gives_it(schemas, answer, schema):
+    own = {"job_id", "channels", "sample_rate", "summary"} if answer is answers.Result else set()
+
+    assert {field.name for field in fields(answer)} - own == set(schemas[schema]["properties"])
+
+
+def test_every_field_of_the_request_is_an_option(schemas):
+    options = set(Options.__annotations__) - {"method", "sources"}
+
+    assert options == set(schemas["FormRequest"]["properties"]) - {"file"}
+
+
+def test_without_takes_sources_out_in_the_layout_given(client, signals):
+    result = client.separate(signals.T, method="pca", sources=2)
+
+    assert np.linalg.matrix_rank(result.without(signals, [0]) - result.offsets[:, None], 1e-3) == 1
+    np.testing.assert_allclose(result.without(signals.T, [0, 1]).std(0), 0, atol=1e-4)
+    with pytest.raises(ValueError, match="2 sources"):
+        result.without(signals, 2)
+    with pytest.raises(ValueError, match="400 samples"):
+        result.without(signals[:, :99], 0)
