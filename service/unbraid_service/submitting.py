@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from unbraid_core.errors import InvalidSpec
 from unbraid_core.monitoring import validation as monitoring_validation
 from unbraid_core.monitoring.baseline import InvalidBaseline
-from unbraid_core.pipeline.validation import check
+from unbraid_core.pipeline.validation import check_request
 from unbraid_core.types.result import FittedModel
 from unbraid_service.context import Context
 from unbraid_store import results, webhooks
@@ -39,7 +39,7 @@ async def submit(app: Context, owner: str, submission: Submission, key: str | No
     if options.model.from_job is not None:
         model = await _model_of(app, owner, options.model.from_job)
         submission = dataclasses.replace(submission, model=model)
-    await aside_if_large(check, records[0], options.model, options.keep, submission.model)
+    await aside_if_large(check_request, records, options, submission.model)
     return await app.jobs.submit(owner, submission, keyed)
 
 

@@ -106,8 +106,10 @@ def _tables(file: File) -> dict[str, Table]:
         from python_calamine import CalamineWorkbook
 
         with path.open("rb") as opened, CalamineWorkbook.from_filelike(opened) as book:
-            sheets = {title: book.get_sheet_by_name(title) for title in book.sheet_names}
-            return {title: tidy(sheet.to_python()) for title, sheet in sheets.items()}
+            return {
+                title: tidy(book.get_sheet_by_name(title, load_merged_cells=False).to_python())
+                for title in book.sheet_names
+            }
     text = str(charset_normalizer.from_path(path, cp_isolation=ENCODINGS, threshold=1).best())
     header = text.lstrip("\r\n").partition("\n")[0]
     separator = next((each for each in "\t;" if each in header), ",")

@@ -23,8 +23,10 @@ from unbraid_core.types.result import (
 
 # No sensor is placed or calibrated better than this share of a shape's rms.
 LEAST_SHAPE_ERROR = 0.002
-# A part whose scale has a larger relative error, or whose references agree less, gets a warning.
-LOOSE_SCALE, LEAST_REFERENCE_MAC = 0.25, 0.8
+# A part whose scale has a larger relative error gets a warning.
+LOOSE_SCALE = 0.25
+# So does one whose references agree less, if the misfit shows that noise is not the reason.
+LEAST_REFERENCE_MAC, MOST_MISFIT = 0.8, 9.0
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,7 @@ class Mode:
     scales: dict[int, complex]
     scale_sds: dict[int, float]
     reference_macs: dict[int, float]
+    misfit: float
 
 
 def merge_mode(
@@ -92,6 +95,7 @@ def merge_mode(
         dict(zip(parts, scaled.scales / turn, strict=True)),
         dict(zip(parts, scaled.scale_sd, strict=True)),
         {k: m for k, m, row in zip(parts, macs, shared, strict=True) if np.isfinite(row).sum() > 1},
+        scaled.misfit,
     )
 
 
@@ -214,10 +218,13 @@ def _shape_warnings(modes: list[Mode], names: list[str]) -> list[Notice]:
         for setup, name in enumerate(names):
             if setup not in mode.parts:
                 absent.append((mode, name))
+            elif (
+                mode.misfit > MOST_MISFIT
+                and mode.reference_macs.get(setup, 1) < LEAST_REFERENCE_MAC
+            ):
+                unlike.append((mode, name))
             elif mode.scale_sds[setup] > LOOSE_SCALE:
                 loose.append((mode, name))
-            elif mode.reference_macs.get(setup, 1) < LEAST_REFERENCE_MAC:
-                unlike.append((mode, name))
     messages = {
         "mode_not_in_setup": (
             absent,

@@ -23,6 +23,7 @@ class Scaled:
     shape_sd: np.ndarray
     scales: np.ndarray
     scale_sd: np.ndarray  # relative, of each part against the rest
+    misfit: float  # chi-squared per degree of freedom: about 1 if the references agree
 
 
 def scale_parts(parts: np.ndarray, sds: np.ndarray) -> Scaled:
@@ -39,10 +40,10 @@ def scale_parts(parts: np.ndarray, sds: np.ndarray) -> Scaled:
         if np.abs(step).max() < 1e-6:
             break
     # References that disagree by more than their errors show that all errors are larger.
-    misfit = (weights * np.abs(values - np.outer(scales, shape)) ** 2).sum()
+    squares = (weights * np.abs(values - np.outer(scales, shape)) ** 2).sum()
     spare = np.count_nonzero(weights) - len(shape) - len(scales) + 1
-    if spare > 0:
-        weights = weights / max(1, misfit / spare)
+    misfit = float(squares / spare) if spare > 0 else 0.0
+    weights = weights / max(1, misfit)
     shape, information, _ = _linearised(values, weights, scales)
     covariance = np.linalg.inv(information)
     variances = _shape_variances(shape, weights * np.abs(scales[:, None]) ** 2, covariance)
@@ -52,7 +53,7 @@ def scale_parts(parts: np.ndarray, sds: np.ndarray) -> Scaled:
     typical = np.sqrt(np.mean(np.abs(scales) ** 2))
     whole, whole_sd = np.full(len(measured), np.nan, complex), np.full(len(measured), np.nan)
     whole[measured], whole_sd[measured] = shape * typical, np.sqrt(variances) * typical
-    return Scaled(whole, whole_sd, scales / typical, scale_sd)
+    return Scaled(whole, whole_sd, scales / typical, scale_sd, misfit)
 
 
 def _chained(values: np.ndarray) -> np.ndarray:
