@@ -5,6 +5,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool2d
 
+from unbraid_core.cleaning.whitening import principal_axes
+from unbraid_core.spectra.short_time import cross_spectra, short_time_spectra
 from unbraid_core.types.result import Summary
 
 SINGULAR_VALUES = 3
@@ -20,16 +22,15 @@ SHOWN_POWER = 0.999  # the frequency axis ends where each source has this share 
 def plot_spectra(signals: Tensor, means: Tensor | None, summary: Summary) -> dict[str, np.ndarray]:
     """The `Sketch` fields that suit the result: modes are judged by frequency, others in time."""
     rate = summary.diagnostics.sample_rate or 1.0
+    modal = any(source.kind == "mode" for source in summary.sources)
     fields = {}
-    if not any(source.kind == "mode" for source in summary.sources):
-        if means is not None and len(means):
-            frequencies, levels = spectrograms(means[:MOST_SPECTROGRAMS])
-            fields |= {"spectrogram_frequencies": frequencies * rate, "spectrograms": levels}
-        if not summary.candidates:
-            return {name: part.numpy(force=True) for name, part in fields.items()}
-    frequencies, values = singular_values(signals)
-    decibels = 10 * (values.clamp(min=1e-30).log10() - np.log10(rate))
-    fields |= {"singular_frequencies": frequencies * rate, "singular_values": decibels.half()}
+    if modal or summary.candidates:
+        frequencies, values = singular_values(signals)
+        decibels = 10 * (values.clamp(min=1e-30).log10() - np.log10(rate))
+        fields |= {"singular_frequencies": frequencies * rate, "singular_values": decibels.half()}
+    if not modal and means is not None and len(means):
+        frequencies, levels = spectrograms(means[:MOST_SPECTROGRAMS])
+        fields |= {"spectrogram_frequencies": frequencies * rate, "spectrograms": levels}
     return {name: part.numpy(force=True) for name, part in fields.items()}
 
 
@@ -40,18 +41,16 @@ def singular_values(signals: Tensor) -> tuple[Tensor, Tensor]:
     """
     samples = signals.shape[1]
     size = min(LONGEST_FRAME, max(8, 2 ** int(np.log2(samples / 12))))
-    frames = _frames(signals, size, min(FRAMES, 2 * samples // size - 1))
+    spectra = short_time_spectra(signals.float(), size, FRAMES)[..., 1:]
     if len(signals) > MOST_DIRECTIONS:
-        flat = frames.flatten(1)
-        directions = torch.linalg.eigh(flat @ flat.T).eigenvectors[:, -MOST_DIRECTIONS:]
-        frames = torch.tensordot(directions.T, frames, 1)
-    spectra = torch.fft.rfft(frames)[..., 1:].permute(2, 0, 1)
+        axes = principal_axes(torch.view_as_real(spectra).flatten(1))[1][:, :MOST_DIRECTIONS]
+        spectra = torch.tensordot(axes.T.to(spectra), spectra, 1)
     bins = torch.arange(1, size // 2 + 1, device=signals.device, dtype=torch.float32)
     levels = (bins * RESOLUTION).asinh().div(RESOLUTION).round()
     _, band, counts = levels.unique_consecutive(return_inverse=True, return_counts=True)
-    cross = spectra @ spectra.mH
+    cross = cross_spectra(spectra)
     pooled = cross.new_zeros(len(counts), *cross.shape[1:]).index_add_(0, band, cross)
-    values = 2 * torch.linalg.eigvalsh(pooled).flip(1).T / (counts * frames.shape[1])
+    values = 2 * torch.linalg.eigvalsh(pooled).flip(1).T / counts
     centres = bins.new_zeros(len(counts)).index_add_(0, band, bins) / counts
     return centres / size, values[:SINGULAR_VALUES]
 
@@ -63,19 +62,11 @@ def spectrograms(sources: Tensor) -> tuple[Tensor, Tensor]:
     """
     samples = sources.shape[1]
     size = int(np.clip(2 ** round(np.log2(2 * samples / COLUMNS)), 16, 2048))
-    count = min(COLUMNS * FRAMES_PER_COLUMN, 4 * samples // size)
-    power = torch.fft.rfft(_frames(sources, size, count)).abs().square().mT[:, 1:]
+    spectra = short_time_spectra(sources.float(), size, COLUMNS * FRAMES_PER_COLUMN)
+    power = spectra.abs().square().mT[:, 1:]
     below = power.sum(2).cumsum(1)
     bins = max(8, int((below < SHOWN_POWER * below[:, -1:]).sum(1).max()) + 1)
-    power = adaptive_avg_pool2d(power[:, :bins], (min(ROWS, bins), min(COLUMNS, count)))
+    power = adaptive_avg_pool2d(power[:, :bins], (min(ROWS, bins), min(COLUMNS, power.shape[2])))
     decibels = 10 * (power / power.amax((1, 2), keepdim=True)).log10().nan_to_num(-RANGE_DB)
     edges = torch.linspace(0, bins / size, power.shape[1] + 1)[1:]
     return edges, (255 * (1 + decibels / RANGE_DB)).clamp(0, 255).byte()
-
-
-def _frames(signals: Tensor, size: int, count: int) -> Tensor:
-    """(rows, count, size) tapered frames, spread evenly so that a long record costs no more."""
-    starts = torch.linspace(0, signals.shape[1] - size, count, dtype=torch.float64).long()
-    frames = signals.unfold(1, size, 1)[:, starts.to(signals.device)].float().nan_to_num()
-    taper = torch.hann_window(size, device=signals.device)
-    return frames * (taper / taper.norm())
