@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from unbraid_core.types.geometry import Geometry
 from unbraid_core.types.result import ChannelHealth, Diagnostics, Loss, Sketch, Source, Summary
 
 
@@ -57,3 +58,10 @@ def made(modes=3, channels=4, rate=100.0, samples=30_000, names=None, **changes)
         size * np.array([-1, 1, -1.3, 1.3])[:, None],
     )
     return summary.model_copy(update=changes), sketch
+
+
+def mast(channels):
+    """An upright line with a fixed foot, and a sensor along x at each point above it."""
+    points = {name: (0, 0, height) for height, name in enumerate(["foot", *channels])}
+    sensors = {name: {"point": name, "direction": (1, 0, 0)} for name in channels}
+    return Geometry(points=points, sensors=sensors, lines=[list(points)])

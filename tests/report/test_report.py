@@ -1,42 +1,13 @@
 import re
 from dataclasses import replace
-from html.parser import HTMLParser
 
 import numpy as np
 import pytest
 
 from tests.report.made import made
+from tests.report.parsed import Page
 from unbraid_core import Spec
-from unbraid_core.report import render
 from unbraid_core.types.result import ChannelHealth, ModeComparison, Notice, Sketch, Source
-
-
-class Page(HTMLParser):
-    """A report's tags, text and table rows, as a browser would parse them."""
-
-    def __init__(self, summary, sketch, spec=None, title=""):
-        super().__init__()
-        self.html = render(summary, sketch, spec or Spec(), title)
-        self.tags, self.pieces, self.rows = [], [], []
-        self.feed(self.html)
-        self.text = " ".join(" ".join(self.pieces).split())
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.append((tag, dict(attributes)))
-        if tag == "tr":
-            self.rows.append([])
-
-    def handle_data(self, data):
-        if data.strip() and self.lasttag != "style":
-            self.pieces.append(data)
-            if self.rows:
-                self.rows[-1].append(data.replace("\xa0", " "))
-
-    def styled(self, style):
-        return [attributes for _, attributes in self.tags if attributes.get("class") == style]
-
-    def has_row(self, *cells):
-        return any(tuple(row[: len(cells)]) == cells for row in self.rows)
 
 
 def test_shows_each_mode_in_the_table_the_spectrum_the_shapes_and_over_time():
@@ -163,7 +134,8 @@ def test_a_degenerate_sketch_still_gives_a_page(level):
 
 def test_settings_are_those_that_the_method_takes():
     summary, sketch = made()
-    assert "band [1.0, 9.0] seed 7" in Page(summary, sketch, Spec(band=(1, 9), seed=7)).text
+    text = Page(summary, sketch, Spec(band=(1, 9), seed=7)).text
+    assert re.search(r"band \[1.0, 9.0\] .*seed 7", text)
     summary.diagnostics.method = "pca"
     assert (
         "method pca sources 2 seed 0" in Page(summary, sketch, Spec(method="pca", sources=2)).text

@@ -1,19 +1,24 @@
 """Charts as data, which the `chart` macro of templates/parts.html writes as inline SVG.
 
 Curves live on a GRID × GRID square that is stretched to fit, while text is placed by
-percentages, so that a chart takes any width and its labels keep their size.
+percentages, so that a chart takes any width and its labels keep their size. The console draws
+the same layers with zoom, from `Chart.data`.
 """
 
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from unbraid_core.report import dates
+
 GRID = 2000
 COLUMNS = 1000  # finer than this, only a curve's extremes are drawn
 DOTS = (200, 40)  # places across and down: more dots than these would only overlap
+MOST_DOTS = 3000  # in `data`: more are thinned as for drawing
 LANES = 6  # rows of marker labels
 LABEL_WIDTH = 0.062  # as a share of a chart's width on a phone
 
@@ -22,7 +27,7 @@ Tick = tuple[float, str]
 
 @dataclass(frozen=True)
 class Axis:
-    """`named` is (value, label) pairs in place of round numbers, such as dates."""
+    """`named` is (value, label) pairs in place of round numbers. `dated` is seconds since 1970."""
 
     low: float
     high: float
@@ -30,6 +35,20 @@ class Axis:
     log: bool = False
     most_ticks: int = 7
     named: Sequence[Tick] | None = None
+    dated: bool = False
+
+    @classmethod
+    def around(cls, values: ArrayLike, ticks: int = 5) -> "Axis":
+        """Just wider than the values, of which one at least must be finite."""
+        low, high = float(np.nanmin(values)), float(np.nanmax(values))
+        margin = 0.08 * (high - low) or 0.01 * abs(high) or 1
+        return cls(low - margin, high + margin, most_ticks=ticks)
+
+    @classmethod
+    def of_dates(cls, first: float, last: float) -> "Axis":
+        margin = 0.02 * (last - first) or dates.HOUR
+        low, high = first - margin, last + margin
+        return cls(low, high, named=dates.ticks(low, high), dated=True)
 
     def place(self, values: ArrayLike) -> np.ndarray:
         """Where values lie along the axis: 0 at `low`, 1 at `high`."""
@@ -64,7 +83,8 @@ class Axis:
             values = np.outer(10.0 ** np.arange(3), [1, 2, 5]).ravel()
             values *= 10.0 ** math.floor(math.log10(self.low))
         else:
-            least = (self.high - self.low) / self.most_ticks
+            # An axis with one tick has no scale, so there is always room for two.
+            least = (self.high - self.low) / max(self.most_ticks, 5)
             decade = 10.0 ** math.floor(math.log10(least))
             step = next(size * decade for size in (1, 2, 5, 10) if size * decade >= least)
             values = step * np.arange(math.floor(self.low / step), self.high / step + 1)
@@ -76,6 +96,7 @@ class Axis:
 class Marker:
     """A labelled upright line. `place` is in percent; without a lane, the label had no room."""
 
+    x: float
     place: float
     label: str
     style: str
@@ -83,14 +104,24 @@ class Marker:
     lane: int | None
 
 
+@dataclass(frozen=True)
+class Layer:
+    """`values` is x and y, or for a band x, low and high. `style` is a CSS class."""
+
+    kind: Literal["line", "band", "stems", "dots"]
+    style: str
+    values: np.ndarray
+
+
 @dataclass
 class Chart:
-    """Each `style` is a CSS class. `title` is what a screen reader says."""
+    """`title` is what a screen reader says. `picture` is the address of an image that fills it."""
 
     title: str
     x: Axis
     y: Axis
-    paths: list[tuple[str, str]] = field(default_factory=list)
+    picture: str | None = None
+    layers: list[Layer] = field(default_factory=list)
     markers: list[Marker] = field(default_factory=list)
 
     @property
@@ -99,34 +130,21 @@ class Chart:
 
     def line(self, x: ArrayLike, y: ArrayLike, style: str) -> None:
         """A curve over rising `x`. A value that is not finite breaks it."""
-        runs = (_path(*_thin(*run)) for run in self._runs(x, y))
-        self.paths.append((f"line {style}", "".join(runs)))
+        self.layers.append(Layer("line", style, np.array([x, y], float)))
 
     def band(self, x: ArrayLike, low: ArrayLike, high: ArrayLike, style: str) -> None:
         """The area between two curves."""
-        runs = (
-            _path(np.r_[across, across[::-1]], np.r_[top, bottom[::-1]]) + "z"
-            for across, bottom, top in self._runs(x, low, high)
-        )
-        self.paths.append((f"band {style}", "".join(runs)))
+        self.layers.append(Layer("band", style, np.array([x, low, high], float)))
 
     def stems(self, x: ArrayLike, y: ArrayLike, style: str) -> None:
         """An upright stroke from zero to each value."""
-        zero = round(GRID * (1 - float(self.y.place(0))))
-        strokes = (
-            f"M{at} {zero}V{to}"
-            for across, down in self._runs(x, y)
-            for at, to in zip(across.tolist(), down.tolist(), strict=True)
-        )
-        self.paths.append((f"line {style}", "".join(strokes)))
+        self.layers.append(Layer("stems", style, np.array([x, y], float)))
 
     def dots(self, x: ArrayLike, y: ArrayLike, style: str) -> None:
         """A dot at each point that is finite."""
-        points = np.hstack([np.zeros((2, 0), int), *self._runs(x, y)]).T
-        kept = np.unique(points * DOTS // GRID, axis=0, return_index=True)[1]
-        self.paths.append(
-            (f"dots {style}", "".join(f"M{a} {b}h0" for a, b in points[kept].tolist()))
-        )
+        values = np.array([x, y], float)
+        if (finite := np.isfinite(values).all(0)).any():
+            self.layers.append(Layer("dots", style, values[:, finite]))
 
     def mark(self, marks: Iterable[tuple[float, str, str, str]]) -> None:
         """Add (x, label, style, hint) markers, their labels stacked so that none overlap."""
@@ -136,7 +154,43 @@ class Chart:
                 lane = next((i for i, end in enumerate(ends) if place - end >= LABEL_WIDTH), None)
                 if lane is not None:
                     ends[lane] = place
-                self.markers.append(Marker(round(100 * place, 2), label, style, hint, lane))
+                self.markers.append(Marker(x, round(100 * place, 2), label, style, hint, lane))
+
+    @property
+    def paths(self) -> list[tuple[str, str]]:
+        """Each layer's CSS classes and SVG path."""
+        return [(f"{layer.kind} {layer.style}", self._drawn(layer)) for layer in self.layers]
+
+    def data(self) -> dict[str, Any]:
+        """For orjson, which writes what is not finite as null."""
+        layers = []
+        for layer in self.layers:
+            crowded = layer.kind == "dots" and layer.values.shape[1] > MOST_DOTS
+            values = layer.values[:, self._distinct(layer)] if crowded else layer.values
+            layers.append(vars(layer) | {"values": values.tolist()})
+        return vars(self) | {"layers": layers, "lanes": self.lanes}
+
+    def _drawn(self, layer: Layer) -> str:
+        runs = self._runs(*layer.values)
+        match layer.kind:
+            case "line":
+                return "".join(_path(*_thin(*run)) for run in runs)
+            case "band":
+                return "".join(
+                    _path(np.r_[across, across[::-1]], np.r_[top, bottom[::-1]]) + "z"
+                    for across, bottom, top in runs
+                )
+            case "stems":
+                zero = round(GRID * (1 - float(self.y.place(0))))
+                return "".join(f"M{at} {zero}V{to}" for run in runs for at, to in run.T.tolist())
+            case "dots":
+                runs = self._runs(*layer.values[:, self._distinct(layer)])
+                return "".join(f"M{at} {to}h0" for run in runs for at, to in run.T.tolist())
+
+    def _distinct(self, dots: Layer) -> np.ndarray:
+        """The index of one dot in each place where any lie."""
+        places = np.stack([self.x.place(dots.values[0]), self.y.place(dots.values[1])], 1)
+        return np.sort(np.unique(np.floor(places * DOTS), axis=0, return_index=True)[1])
 
     def _runs(self, x: ArrayLike, *curves: ArrayLike) -> list[np.ndarray]:
         """Grid coordinates, (1 + curves, points), of each unbroken stretch near the chart."""

@@ -1,5 +1,6 @@
 """The templates that every page shares: base.html for the frame, parts.html for the pieces."""
 
+import orjson
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from unbraid_core.report import wording
@@ -15,3 +16,4 @@ templates = Environment(
     auto_reload=False,
 )
 templates.globals |= {"wording": wording, "GRID": GRID, "version": __version__}
+templates.filters["json"] = lambda value: orjson.dumps(value).decode()

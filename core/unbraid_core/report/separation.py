@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 
-from unbraid_core.report import figures, sound, wording
+from unbraid_core.report import figures, mac, sound, windows, wireframe, wording
 from unbraid_core.report.pages import templates
 from unbraid_core.types.catalogue import COMMON_OPTIONS, METHODS
 from unbraid_core.types.result import Sketch, Summary
@@ -12,17 +12,28 @@ from unbraid_core.types.spec import Spec
 
 
 def render(
-    summary: Summary, sketch: Sketch, spec: Spec, title: str = "", means: np.ndarray | None = None
+    summary: Summary,
+    sketch: Sketch,
+    spec: Spec,
+    title: str = "",
+    means: np.ndarray | None = None,
+    *,
+    interactive: bool = False,
 ) -> str:
     """One HTML page, whose size does not grow with the record's length.
 
-    With `means`, sources that are sound get a player.
+    With `means`, sources that are sound get a player. `interactive` adds the data with which the
+    console zooms charts and turns shapes.
     """
     return templates.get_template("separation.html").render(
         title=title or "Separation report",
         summary=summary,
         sketch=sketch,
+        interactive=interactive,
         figures=figures,
+        mac=mac,
+        windows=windows,
+        wireframe=wireframe.of(summary),
         excerpts=sound.excerpts(summary, means),
         method=METHODS[summary.diagnostics.method],
         warnings=_by_code(summary),
@@ -57,6 +68,15 @@ def _settings(summary: Summary, spec: Spec) -> dict[str, str]:
 def _run(summary: Summary) -> dict[str, str]:
     facts = summary.diagnostics
     run = {"converged": "yes" if facts.converged else "no"}
+    if facts.explained_variance is not None:
+        run["explained"] = f"{wording.percent(facts.explained_variance)}% of the record"
+    read = {
+        "dataset": facts.dataset,
+        "window": facts.window and "{:g} to {:g} s".format(*facts.window),
+        "recorded": facts.recorded_at and f"{wording.moment(facts.recorded_at)} UTC",
+        "started from": facts.start,
+    }
+    run |= {name: value for name, value in read.items() if value}
     for name, value in facts.loss.model_dump(exclude_none=True).items():
         run["ELBO" if name == "elbo" else f"{name} term"] = wording.number(value, 5)
     time = wording.duration(facts.seconds)

@@ -1,9 +1,11 @@
 """Numbers and findings as people read them, in the report and on the terminal alike."""
 
 import math
+import re
 from collections import Counter
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
+from statistics import median_low
 
 from unbraid_core.types.result import ModeComparison, Summary
 
@@ -50,6 +52,10 @@ def measured(value: float | None, sd: float | None, scale: float = 1, digits: in
     return " ± ".join(f"{round(part, places):,.{max(places, 0)}f}" for part in (value, sd))
 
 
+def fixed(value: float | None, places: int) -> str:
+    return ABSENT if value is None else f"{value:.{places}f}"
+
+
 def percent(share: float | None, signed: bool = False) -> str:
     if share is None:
         return ABSENT
@@ -62,6 +68,12 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def natural(name: str) -> list[tuple[int, str]]:
+    """A key that sorts names as people count: pier-2 before pier-10."""
+    parts = re.findall(r"\d+|\D+", name.casefold())
+    return [(int(part), "") if part.isdecimal() else (-1, part) for part in parts]
+
+
 def units(summary: Summary) -> tuple[str, str]:
     """The units of time and of frequency."""
     return ("s", "Hz") if summary.diagnostics.sample_rate else ("samples", "cycles/sample")
@@ -69,6 +81,10 @@ def units(summary: Summary) -> tuple[str, str]:
 
 def findings(summary: Summary) -> str:
     """Such as "4 modes and 1 harmonic"."""
+    if summary.windows:
+        counts = [[each.kind for each in w.sources].count("mode") for w in summary.windows]
+        usual = counted(median_low(counts), "mode")
+        return f"{counted(len(counts), 'window')}, typically with {usual},"
     kinds = Counter(source.kind for source in summary.sources)
     parts = [counted(count, NOUNS.get(kind, kind)) for kind, count in kinds.items()]
     if len(parts) < 2:
@@ -80,6 +96,8 @@ def extent(summary: Summary) -> str:
     """Such as "3 channels, 30,000 samples at 100 Hz (5 min)"."""
     facts = summary.diagnostics
     text = f"{counted(len(facts.channels), 'channel')}, {counted(facts.samples, 'sample')}"
+    if summary.setups:
+        text = f"{counted(len(summary.setups), 'set-up')}, {text}"
     if not facts.sample_rate:
         return text
     return f"{text} at {facts.sample_rate:,.6g} Hz ({duration(facts.samples / facts.sample_rate)})"
@@ -93,7 +111,7 @@ def duration(seconds: float) -> str:
 
 
 def moment(time: datetime) -> str:
-    return f"{time:%Y-%m-%d %H:%M}"
+    return f"{time.astimezone(UTC):%Y-%m-%d %H:%M}"
 
 
 def ago(seconds: float) -> str:
@@ -113,7 +131,8 @@ def source_table(summary: Summary) -> Table:
             measured(source.frequency, source.frequency_sd, digits=5),
             measured(source.damping_ratio, source.damping_ratio_sd, scale=100),
             percent(source.explained_variance),
-            ABSENT if source.mpc is None else f"{source.mpc:.2f}",
+            fixed(source.mpc, 2),
+            fixed(source.confidence, 2),
             # An oscillator's decay time says no more than its frequency and damping.
             number(length_scale if source.frequency is None else None),
         ]
@@ -121,7 +140,68 @@ def source_table(summary: Summary) -> Table:
             zip(summary.sources, summary.length_scales, strict=True)
         )
     ]
-    return Table([*headings, "MPC", f"Length scale ({time_unit})"], rows).trimmed()
+    return Table([*headings, "MPC", "Confidence", f"Length scale ({time_unit})"], rows).trimmed()
+
+
+def candidate_table(summary: Summary) -> Table:
+    headings = ["Peak", "Kind", f"Frequency ({units(summary)[1]})", "Damping (%)", "Confidence"]
+    rows = [
+        [
+            candidate_name(index),
+            "candidate",
+            number(peak.frequency, 4),
+            number(100 * peak.damping_ratio, 2),
+            fixed(peak.confidence, 2),
+        ]
+        for index, peak in enumerate(summary.candidates)
+    ]
+    return Table(headings, rows)
+
+
+def candidate_name(index: int) -> str:
+    """a, b, … z, aa: letters, so that no candidate is taken for a source."""
+    return (candidate_name(index // 26 - 1) if index >= 26 else "") + chr(ord("a") + index % 26)
+
+
+def pairing_table(summary: Summary) -> Table:
+    unit = units(summary)[1]
+    headings = ["Reference", "State", f"Reference ({unit})", "Source", f"Measured ({unit})"]
+    rows = [
+        [
+            f"r{index}",
+            "not seen" if pair.source is None else "paired",
+            number(pair.reference_frequency, 4),
+            ABSENT if pair.source is None else str(pair.source),
+            number(None if pair.source is None else summary.sources[pair.source].frequency, 4),
+            percent(pair.frequency_shift, signed=True),
+            fixed(pair.mac, 3),
+        ]
+        for index, pair in enumerate(summary.pairing or ())
+    ]
+    return Table([*headings, "Frequency shift (%)", "MAC"], rows)
+
+
+def setup_table(summary: Summary) -> Table:
+    modes = [index for index, source in enumerate(summary.sources) if source.kind == "mode"]
+    rows = []
+    for setup in summary.setups or ():
+        seen = [index for index in modes if setup.frequencies[index] is not None]
+        shifts = [
+            (setup.frequencies[i] or 0) / (summary.sources[i].frequency or 1) - 1 for i in seen
+        ]
+        macs = [mac for index in seen if (mac := setup.reference_macs[index]) is not None]
+        rows.append(
+            [
+                setup.name,
+                f"{len(seen)} of {len(modes)}",
+                str(len(setup.channels)),
+                f"{setup.samples:,}",
+                percent(max(shifts, key=abs, default=None), signed=True),
+                fixed(min(macs, default=None), 3),
+            ]
+        )
+    headings = ["Set-up", "Modes seen", "Channels", "Samples", "Largest frequency shift (%)"]
+    return Table([*headings, "Lowest MAC at the references"], rows)
 
 
 def comparison_table(summary: Summary) -> Table:
@@ -135,7 +215,7 @@ def comparison_table(summary: Summary) -> Table:
             number(mode.expected_frequency, 4),
             percent(mode.frequency_shift, signed=True),
             percent(mode.damping_shift, signed=True),
-            ABSENT if mode.mac is None else f"{mode.mac:.3f}",
+            fixed(mode.mac, 3),
         ]
         for mode in summary.comparison or ()
     ]
