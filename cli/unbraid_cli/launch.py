@@ -58,5 +58,6 @@ def _wait_until_warm(
 
 def logged_url(log: str) -> str | None:
     """Where the service said that it listens."""
-    lines = [line for line in log.splitlines() if '"url": ' in line and line.endswith("}")]
-    return json.loads(lines[-1])["url"] if lines else None
+    whole_lines = log.split("\n")[:-1]
+    events = [json.loads(line) for line in whole_lines if line.startswith("{")]
+    return next((each["url"] for each in events if each.get("event") == "listening"), None)

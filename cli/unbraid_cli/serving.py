@@ -11,7 +11,9 @@ from pathlib import Path
 
 from unbraid_cli import embedded
 from unbraid_cli.supervisor import Child, Supervisor
-from unbraid_store import inspection, process, settings
+from unbraid_store import archive, inspection, migration, process, settings
+from unbraid_store.connection import connect
+from unbraid_store.errors import ArchiveUnavailable
 from unbraid_store.settings import CannotStart, Settings
 
 log = logging.getLogger("unbraid.serve")
@@ -39,10 +41,13 @@ def serve(host: str, port: int, data_dir: Path, workers: int, device: str) -> No
             supervisor = stack.enter_context(Supervisor())
             url = embedded.start(supervisor, folder, address, lock, config.redis_memory)
             environment |= {"UNBRAID_REDIS_URL": url, "UNBRAID_REDIS_DIR": str(folder)}
+            archive_url: str | None = config.archive_url or str(data_dir / "archive")
+            environment["UNBRAID_ARCHIVE_URL"] = str(archive_url)
         else:
-            url, spool = config.url, temporary()
+            url, spool, archive_url = config.url, temporary(), config.archive_url
             supervisor = stack.enter_context(Supervisor())
-        inspection.inspect(url)
+        if not supervisor.stopping and inspection.inspect(url):
+            _prepare(url, archive_url, config)
         api = _python("unbraid_service", listener.fileno(), spool)
         keyless = environment | {"UNBRAID_API_KEYS": ""}
         supervisor.start(
@@ -50,9 +55,21 @@ def serve(host: str, port: int, data_dir: Path, workers: int, device: str) -> No
             *(Child("worker", _python("unbraid_worker", device), keyless) for _ in range(workers)),
         )
         served = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
-        log.info("listening on %s", served, extra={"url": served})
+        log.info("listening on %s", served, extra={"event": "listening", "url": served})
         supervisor.run()
     log.info("stopped")
+
+
+def _prepare(url: str, archive_url: str | None, config: Settings) -> None:
+    with connect(url) as redis:
+        migration.migrate(redis, config)
+        if archive_url is not None:
+            try:
+                archive.attach(redis, archive_url)
+            except ArchiveUnavailable as error:
+                log.warning("%s The API will keep trying.", error)
+        elif archive.Archive.of(redis) is None:
+            log.warning("without UNBRAID_ARCHIVE_URL, results stay in Redis and can fill it")
 
 
 def _python(module: str, *arguments: object) -> list[str]:

@@ -35,7 +35,8 @@ def serve(listener: socket.socket, spool: Path) -> None:
             await super().shutdown(sockets)
 
     config = uvicorn.Config(
-        create_app(context),
+        context.refusals.watch(create_app(context)),
+        interface="asgi3",
         log_config=None,
         access_log=False,
         proxy_headers=False,

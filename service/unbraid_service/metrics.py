@@ -14,6 +14,7 @@ from prometheus_client.core import (
 from prometheus_client.registry import Collector
 
 from unbraid_core.monitoring.status import Standing
+from unbraid_service.refusals import PREFIX
 from unbraid_store.jobs import QueueStats
 
 GAUGES = {
@@ -22,7 +23,11 @@ GAUGES = {
     "running": ("jobs_running", "Jobs that a worker holds."),
     "workers": ("workers", "Warm workers."),
     "used_bytes": ("store_used_bytes", "Memory that Redis uses."),
-    "reserved_bytes": ("store_reserved_bytes", "Memory promised to the results of open jobs."),
+    "reserved_bytes": ("store_reserved_bytes", "Memory promised to data that is on its way."),
+    "input_bytes": ("store_input_bytes", "The records of jobs that wait or run."),
+    "full": ("store_full", "1 while there is no room for a record of 1 MB."),
+    "resident": ("results_in_redis", "Results that have not moved to the archive."),
+    "blobs_due": ("archive_deletions_due", "Results that wait to be deleted from the archive."),
     "limit_bytes": ("store_limit_bytes", "Redis's maxmemory, or 0 without one."),
 }
 COUNTERS = {
@@ -41,6 +46,8 @@ OF_A_BASELINE: dict[str, tuple[str, Callable[[Standing], float | None]]] = {
         lambda s: s.last_recorded_at.timestamp() if s.last_recorded_at else None,
     ),
 }
+# An alert on an increase misses the first refusal unless its series began at 0.
+ALWAYS_SHOWN = {"queue_full", "store_full", "store_unavailable", "too_large"}
 # Buckets end at these powers of two: 8 ms to an hour.
 POWERS = range(-7, 13)
 
@@ -78,6 +85,11 @@ class _Snapshot(Collector):
         for status in ("succeeded", "failed", "cancelled"):
             ended.add_metric([status], self._counters.get(status, 0))
         yield ended
+        refused = CounterMetricFamily("unbraid_refusals", "Requests refused.", labels=["code"])
+        codes = {name.removeprefix(PREFIX) for name in self._counters if name.startswith(PREFIX)}
+        for code in sorted(codes | ALWAYS_SHOWN):
+            refused.add_metric([code], self._counters.get(PREFIX + code, 0))
+        yield refused
         for stem, (name, meaning) in HISTOGRAMS.items():
             seconds = self._counters.get(f"{stem}_microseconds", 0) / 1e6
             yield HistogramMetricFamily(f"unbraid_{name}", meaning, self._buckets(stem), seconds)

@@ -1,7 +1,7 @@
 """JSON and arrays as one Redis hash: a header, and each array's bytes in chunks."""
 
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +15,8 @@ BATCH = 8
 SMALLEST_TO_SHRINK = 4096
 # What was staged and never published is dropped after this long.
 STAGING_SECONDS = 900
+# Up to this size, data goes in with one write, and no room is reserved for it first.
+INLINE_BYTES = 256 * 1024
 
 Fields = dict[str, bytes | memoryview]
 
@@ -33,6 +35,10 @@ class ArrayBundle:
             layout.append((name, array.dtype.str, array.shape, order))
             fields |= {k: _shrunk(v) for k, v in _chunks(place, array.ravel(order)).items()}
         return {"header": orjson.dumps({"facts": self.facts, "arrays": layout}), **fields}
+
+
+def size(fields: Fields) -> int:
+    return sum(map(len, fields.values()))
 
 
 def _chunks(place: int, flat: np.ndarray) -> dict[str, memoryview]:
@@ -83,9 +89,24 @@ def stage(pipeline: Any, bundles: Mapping[str, Fields]) -> Iterator[None]:
             pipeline.expire(name, STAGING_SECONDS)
 
 
+def stored_fields(client: Any, name: str) -> Fields | None:
+    """A bundle's fields as Redis holds them. None if it is gone, or goes meanwhile."""
+    names, fields = [field.decode() for field in client.hkeys(name)], Fields()
+    for start in range(0, len(names), BATCH):
+        batch = names[start : start + BATCH]
+        fields.update(zip(batch, client.hmget(name, batch), strict=True))
+    return fields if fields and None not in fields.values() else None
+
+
 def fetch(client: Any, name: str) -> ArrayBundle | None:
-    """Read a bundle straight into its arrays. None if it is gone, or goes meanwhile."""
-    if (stored := client.hget(name, "header")) is None:
+    """None if it is gone, or goes meanwhile."""
+    return assemble(lambda fields: client.hmget(name, fields))
+
+
+def assemble(read: Callable[[list[str]], Iterable[bytes | None]]) -> ArrayBundle | None:
+    """Read a bundle straight into its arrays. `read` gives the fields of those names."""
+    (stored,) = read(["header"])
+    if stored is None:
         return None
     header, arrays = orjson.loads(stored), {}
     targets: dict[str, memoryview] = {}
@@ -93,7 +114,7 @@ def fetch(client: Any, name: str) -> ArrayBundle | None:
         arrays[label] = np.empty(shape, dtype, order)
         targets |= _chunks(place, arrays[label].ravel(order))
     for batch in _batches(targets):
-        for field, chunk in zip(batch, client.hmget(name, batch), strict=True):
+        for field, chunk in zip(batch, read(batch), strict=True):
             if chunk is None:
                 return None
             _restore(targets[field], chunk)

@@ -12,14 +12,17 @@ import redis.asyncio.retry
 import redis.retry
 from redis.backoff import ExponentialBackoff
 
-# Raise this when stored data changes shape, and keep reading the versions before it.
-FORMAT = 1
+# Raise this when stored data changes shape, and add a step to migration.py.
+FORMAT = 2
 # The Celery queue, and its one task.
-WAKE_QUEUE, WAKE_TASK = "unbraid:wake", "unbraid.take_jobs"
+WAKE_QUEUE, WAKE_TASK = "wake", "unbraid.take_jobs"
 FOR_EVER = -1
 
-_OPTIONS: dict[str, Any] = {"protocol": 2, "socket_timeout": 30, "socket_connect_timeout": 3}
+_OPTIONS: dict[str, Any] = {"protocol": 2, "socket_timeout": 10, "socket_connect_timeout": 3}
 _BACKOFF = ExponentialBackoff(cap=0.5, base=0.01)
+# A retry connects anew, and so leaves a server that has become a replica for the new primary.
+# A timeout is not among these: a caller would wait for each one.
+_RETRIED: tuple[Any, ...] = (redis.ConnectionError, redis.ReadOnlyError)
 
 
 def key(*parts: str) -> str:
@@ -32,7 +35,8 @@ def channel(client: Any, *parts: str) -> str:
 
 
 def connect(url: str, retries: int = 2) -> Any:
-    return redis.Redis.from_url(url, retry=redis.retry.Retry(_BACKOFF, retries), **_OPTIONS)
+    errors = (*_RETRIED, redis.TimeoutError, TimeoutError) if retries == FOR_EVER else _RETRIED
+    return redis.Redis.from_url(url, retry=redis.retry.Retry(_BACKOFF, retries, errors), **_OPTIONS)
 
 
 @functools.cache
@@ -42,7 +46,7 @@ def shared(url: str) -> Any:
 
 
 def connect_async(url: str) -> Any:
-    retry = redis.asyncio.retry.Retry(_BACKOFF, 2)
+    retry = redis.asyncio.retry.Retry(_BACKOFF, 2, _RETRIED)
     return redis.asyncio.Redis.from_url(url, retry=retry, max_connections=10_000, **_OPTIONS)
 
 
@@ -58,13 +62,15 @@ class Script:
         # Admission does its own sums, and a full Redis must still let jobs end and be deleted.
         lines = ["#!lua flags=allow-oom"]
         lines += [f"local {name} = '{value}'" for name, value in constants.items()]
-        folder = files(__package__) / "lua"
-        lines += [
-            (folder / f"{name}.lua").read_text("utf-8") for name in ("common", "outbox", *names)
-        ]
+        lines += map(_source, ("common", "outbox", *names))
         self._script = client.register_script("\n".join(lines))
 
     def __call__(self, rest: Sequence[Any] = (), pipeline: Any = None, /, **args: Any) -> Any:
         """The script sees `args` by name, and `rest` from ARGV[2] on."""
         given = {name: value for name, value in args.items() if value is not None}
         return self._script(args=[orjson.dumps(given), *rest], client=pipeline)
+
+
+@functools.cache
+def _source(name: str) -> str:
+    return (files(__package__) / "lua" / f"{name}.lua").read_text("utf-8")

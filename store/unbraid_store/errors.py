@@ -16,6 +16,14 @@ class JobNotFound(UnbraidError):
         )
 
 
+class ResultLost(JobNotFound):
+    def __str__(self) -> str:
+        return (
+            f"The result of job {self.args[0]} is missing from the archive, as after a restore "
+            "from backups of different times. Delete the job, and submit the record again."
+        )
+
+
 class BaselineNotFound(UnbraidError):
     code = "baseline_not_found"
 
@@ -48,3 +56,7 @@ class StoreFull(UnbraidError):
 
 class StoreUnavailable(UnbraidError):
     code = "store_unavailable"
+
+
+class ArchiveUnavailable(StoreUnavailable):
+    pass

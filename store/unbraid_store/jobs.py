@@ -1,9 +1,9 @@
 """The API's side of the store: accept, find, list, cancel and delete jobs."""
 
 import asyncio
+import contextlib
 import hashlib
 import itertools
-import shutil
 import uuid
 from dataclasses import dataclass
 from datetime import datetime
@@ -12,20 +12,26 @@ from typing import Any
 import orjson
 
 from unbraid_core.errors import TooLarge, UnbraidError
-from unbraid_store import bundles, entries, packing
-from unbraid_store.connection import Script, connect_async, key
-from unbraid_store.errors import JobNotFound, KeyReused, QueueFull, StoreFull, StoreUnavailable
+from unbraid_store import bundles, entries, packing, results
+from unbraid_store.archiver import Archiver
+from unbraid_store.bundles import INLINE_BYTES, Fields
+from unbraid_store.connection import Script, connect_async, key, shared
+from unbraid_store.errors import (
+    ArchiveUnavailable,
+    JobNotFound,
+    KeyReused,
+    QueueFull,
+    StoreFull,
+    StoreUnavailable,
+)
 from unbraid_store.job import Job, Status, Submission, checked_id
+from unbraid_store.settings import SPARE_DISK as SPARE_DISK
 from unbraid_store.settings import Settings
 
-# An input up to this size goes in with its job, in one write.
-INLINE_BYTES = 256 * 1024
-# Redis stops when it cannot write its log, so this much of its disk stays free.
-SPARE_DISK = 64 * 10**6
 # A page of a list ends early, with a cursor, after looking at this many jobs.
 MOST_SCANNED = 2000
 
-_MAKE_ROOM = 'Try again later, delete jobs that you have fetched, or set keep to "summary".'
+_MAKE_ROOM = "Try again later, or delete jobs that you have fetched."
 REFUSALS: dict[bytes, tuple[type[UnbraidError], str]] = {
     b"key_reused": (
         KeyReused,
@@ -35,13 +41,16 @@ REFUSALS: dict[bytes, tuple[type[UnbraidError], str]] = {
         QueueFull,
         "You have as many jobs waiting as the queue allows. Try again when some have ended.",
     ),
+    b"share_full": (
+        QueueFull,
+        "Your waiting records fill your share of the store. Try again when some have ended.",
+    ),
     b"memory_full": (StoreFull, f"The store's memory has no room for this job. {_MAKE_ROOM}"),
     b"disk_full": (StoreFull, f"The store's disk has no room for this job. {_MAKE_ROOM}"),
     b"never_fits": (
         TooLarge,
-        "The record and its result would not fit in the store even if it were empty. Send a "
-        'shorter stretch, give a number of sources, set keep to "summary", or give Redis more '
-        "memory.",
+        "The record would not fit in the store even if that were empty. Send a shorter stretch "
+        "or fewer channels, or give Redis more memory.",
     ),
     b"input_lost": (StoreUnavailable, "Redis lost the record while it came in. Send it again."),
 }
@@ -56,9 +65,6 @@ class IdempotencyKey:
 
     def name(self, owner: str) -> str:
         return key("once", owner, hashlib.sha256(self.key.encode()).hexdigest())
-
-
-Once = IdempotencyKey
 
 
 @dataclass(frozen=True)
@@ -76,7 +82,10 @@ class Jobs:
         self._cancel = Script(self.redis, "cancel")
         self._delete = Script(self.redis, "delete")
         self._reap = Script(self.redis, "reap")
-        self._stats = Script(self.redis, "stats")
+        self._stats = Script(self.redis, "room", "stats")
+        self.archiver = Archiver(shared(settings.url))
+        self._owners = len(set(settings.owners.values()))
+        self._server: bytes | None = None
 
     async def submit(
         self, owner: str, submission: Submission, once: IdempotencyKey | None = None
@@ -86,52 +95,69 @@ class Jobs:
         large = sum(array.nbytes for array in bundle.arrays.values()) > INLINE_BYTES
         # An array that is not contiguous is copied, which takes a while if it is large.
         content = await asyncio.to_thread(bundle.fields) if large else bundle.fields()
-        terms = self._terms(owner, submission, once)
-        terms["input_bytes"] = sum(map(len, content.values()))
+        terms = {
+            "id": uuid.uuid4().hex,
+            "owner": owner,
+            "owners": self._owners,
+            "once": once and once.name(owner),
+            "digest": once and once.digest,
+            "input_bytes": (size := bundles.size(content)),
+            "queue_depth": self.settings.queue_depth,
+            "disk_free": self.disk_free(),
+            "list": (name := submission.options.baseline) and entries.job_list_key(owner, name),
+        }
+        fields = submission.fields() | {
+            # Each job carries these, so that workers need not be told them.
+            "arrays_seconds": str(self.settings.arrays_seconds),
+            "job_seconds": str(self.settings.job_seconds),
+            "most_seconds": str(self.settings.deadline_seconds),
+        }
+        reply, more_to_move = await self._store(terms, fields, content, large), True
+        while reply[0] in (b"memory_full", b"share_full") and more_to_move:
+            more_to_move = False
+            with contextlib.suppress(ArchiveUnavailable):
+                more_to_move = await asyncio.to_thread(self.archiver.make_room, size)
+            reply = await self._store(terms, fields, content, large)
+        if reply[0] in REFUSALS:
+            error, detail = REFUSALS[reply[0]]
+            raise error(detail)
+        return await self._whole(Job.from_reply(reply[1]))
+
+    async def _store(
+        self, terms: dict[str, Any], fields: dict[str, str], content: Fields, large: bool
+    ) -> list[Any]:
         if large:
             reply = await self._reserve(**terms, staging_seconds=bundles.STAGING_SECONDS)
             if reply[0] != b"reserved":
-                return _job_or_refusal(reply)
+                return reply
             pipeline = self.redis.pipeline()
             for _ in bundles.stage(pipeline, {key("staged", terms["id"]): content}):
                 await pipeline.execute()
             await pipeline.execute()
-        periods = {name: str(getattr(self.settings, name)) for name in _PERIODS}
         inline = [] if large else list(itertools.chain(*content.items()))
-        reply = await self._submit(
-            inline, **terms, fields=submission.fields() | periods, input_fields=len(content)
-        )
-        return _job_or_refusal(reply)
-
-    def _terms(
-        self, owner: str, submission: Submission, once: IdempotencyKey | None
-    ) -> dict[str, Any]:
-        return {
-            "id": uuid.uuid4().hex,
-            "owner": owner,
-            "once": once and once.name(owner),
-            "digest": once and once.digest,
-            "result_bytes": submission.result_bytes(),
-            "queue_depth": self.settings.queue_depth,
-            "disk_free": self.disk_free(),
-            "list": submission.options.baseline
-            and entries.job_list_key(owner, submission.options.baseline),
-        }
+        return await self._submit(inline, **terms, fields=fields, input_fields=len(content))
 
     def disk_free(self) -> int | None:
-        """What may still be written to Redis's disk, where this process can see that."""
-        folder = self.settings.redis_dir
-        return None if folder is None else shutil.disk_usage(folder).free - SPARE_DISK
+        return self.settings.disk_free()
 
     async def first_with(self, owner: str, once: IdempotencyKey) -> Job | None:
         """The job that this very request made before, if it is still kept."""
         job_id = await self.redis.get(once.name(owner))
         fields = job_id and await self.redis.hgetall(key("job", job_id.decode()))
-        return Job(fields) if fields and fields[b"digest"] == once.digest.encode() else None
+        same = fields and fields[b"digest"] == once.digest.encode()
+        return await self._whole(Job(fields)) if same else None
 
     async def get(self, owner: str, job_id: str) -> Job:
+        return await self._whole(await self._stored(owner, job_id))
+
+    async def _stored(self, owner: str, job_id: str) -> Job:
         fields = await self.redis.hgetall(key("job", checked_id(job_id)))
         return Job.of_owner(fields, owner, job_id)
+
+    async def _whole(self, job: Job) -> Job:
+        if results.summary_is_archived(job):
+            return await asyncio.to_thread(results.with_summary, self.settings.url, job)
+        return job
 
     async def page(
         self,
@@ -142,7 +168,32 @@ class Jobs:
         finished_after: datetime | None = None,
         baseline: str | None = None,
     ) -> tuple[list[Job], int | None]:
-        """Jobs, newest first, and the cursor of the next page. One list gives the order."""
+        """Jobs, newest first, and the cursor of the next page."""
+        stored, cursor = await self._scan(owner, limit, cursor, status, finished_after, baseline)
+
+        async def whole_or_gone(job: Job) -> Job | None:
+            with contextlib.suppress(JobNotFound):
+                return await self._whole(job)
+            return None
+
+        jobs: list[Job] = []
+        # A few at a time, so that one long page does not take every thread.
+        for start in range(0, len(stored), 4):
+            jobs += filter(
+                None, await asyncio.gather(*map(whole_or_gone, stored[start : start + 4]))
+            )
+        return jobs, cursor
+
+    async def _scan(
+        self,
+        owner: str,
+        limit: int,
+        cursor: int | None,
+        status: Status | None,
+        finished_after: datetime | None,
+        baseline: str | None,
+    ) -> tuple[list[Job], int | None]:
+        """One list gives the order, and the other filters are applied to what it holds."""
         name = key("list", owner, "finished" if finished_after else status or "all")
         if baseline and not finished_after:
             name = entries.job_list_key(owner, baseline)
@@ -169,19 +220,24 @@ class Jobs:
         """Stop a job. One that has ended stays as it is."""
         if not (reply := await self._cancel(id=checked_id(job_id), owner=owner)):
             raise JobNotFound(job_id)
-        return Job.from_reply(reply)
+        return await self._whole(Job.from_reply(reply))
 
     async def delete(self, owner: str, job_id: str) -> None:
-        await self.get(owner, job_id)
+        await self._stored(owner, job_id)
         await self._delete(id=job_id, owner=owner)
 
     async def reap(self) -> list[str]:
         """Take back the jobs whose lease ran out, and wake workers if any job waits."""
-        reaped = await self._reap(lease_seconds=self.settings.lease_seconds)
+        server, reaped = await self._reap(lease_seconds=self.settings.lease_seconds)
+        if self._server not in (None, server):
+            # After a failover, connections that only read would stay on the old server.
+            await self.redis.connection_pool.disconnect(inuse_connections=False)
+            shared(self.settings.url).connection_pool.disconnect(inuse_connections=False)
+        self._server = server
         return [job_id.decode() for job_id in reaped]
 
     async def stats(self) -> QueueStats:
-        figures, flat = await self._stats()
+        figures, flat = await self._stats(disk_free=self.disk_free())
         pairs = zip(flat[::2], flat[1::2], strict=True)
         return QueueStats(
             orjson.loads(figures), {name.decode(): int(value) for name, value in pairs}
@@ -189,14 +245,3 @@ class Jobs:
 
     async def close(self) -> None:
         await self.redis.aclose()
-
-
-# Each job carries its own, so that workers need not be told them.
-_PERIODS = ("arrays_seconds", "job_seconds")
-
-
-def _job_or_refusal(reply: list[Any]) -> Job:
-    if reply[0] in REFUSALS:
-        error, detail = REFUSALS[reply[0]]
-        raise error(detail)
-    return Job.from_reply(reply[1])

@@ -1,6 +1,7 @@
 """The `UNBRAID_*` environment variables."""
 
 import re
+import shutil
 from pathlib import Path
 from typing import Annotated
 
@@ -13,6 +14,8 @@ from unbraid_store.webhooks import parse_hosts
 
 Seconds = Annotated[float, Field(gt=0, le=100 * 365 * 86400)]
 KEY_ENTRY = re.compile(r"([\w.@-]{1,64}):([!-~]+)", re.ASCII)
+# Redis stops when it cannot write its log, so this much of a disk stays free.
+SPARE_DISK = 64 * 10**6
 
 
 class CannotStart(UnbraidError):
@@ -25,6 +28,7 @@ class Settings(BaseSettings):
     redis_url: SecretStr | None = None
     redis_dir: Path | None = None
     redis_memory: ByteSize | None = None
+    archive_url: str | None = None
     api_keys: SecretStr | None = None
     allow_anyone: bool = False
     allowed_hosts: str = ""
@@ -32,6 +36,9 @@ class Settings(BaseSettings):
     queue_depth: Annotated[int, Field(ge=1)] = 10_000
     arrays_seconds: Seconds = 86400
     job_seconds: Seconds = 30 * 86400
+    purge_seconds: Seconds = 3600
+    deadline_seconds: Seconds = 3600
+    worker_memory: Annotated[ByteSize, Field(gt=0)] = ByteSize(8 * 10**9)
     lease_seconds: Annotated[Seconds, Field(ge=1)] = 20
     alive_file: Path | None = None
     readers: Annotated[int, Field(ge=1)] = 4
@@ -44,6 +51,15 @@ class Settings(BaseSettings):
         if url and not url.get_secret_value().startswith(("redis://", "rediss://", "unix://")):
             raise ValueError("Start it with redis://, rediss:// or unix://.")
         return url
+
+    @field_validator("archive_url")
+    @classmethod
+    def _a_folder_or_a_bucket(cls, url: str | None) -> str | None:
+        if url is None or re.fullmatch(r"s3://[\w.-]+(/.*)?", url):
+            return url
+        if "://" in (path := url.removeprefix("file://")):
+            raise ValueError("Give a folder, or s3://BUCKET or s3://BUCKET/PREFIX.")
+        return str(Path(path).expanduser().absolute())
 
     @field_validator("api_keys")
     @classmethod
@@ -67,6 +83,16 @@ class Settings(BaseSettings):
     def owners(self) -> dict[str, str]:
         """The owner of each key."""
         return _owners(self.api_keys)
+
+    @property
+    def frozen_seconds(self) -> float:
+        """How long a worker's process may be silent before it counts as frozen."""
+        return max(20, self.lease_seconds)
+
+    def disk_free(self) -> int | None:
+        """What may still be written to Redis's disk, where this process can see that."""
+        folder = self.redis_dir
+        return None if folder is None else shutil.disk_usage(folder).free - SPARE_DISK
 
 
 def _owners(keys: SecretStr | None) -> dict[str, str]:

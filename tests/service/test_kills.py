@@ -16,7 +16,9 @@ SUCCEEDED = 'jobs_ended_total{status="succeeded"}'
 
 @pytest.fixture(scope="module")
 def started(tmp_path_factory):
-    with Service(tmp_path_factory.mktemp("kills"), lease_seconds=3) as service:
+    with Service(
+        tmp_path_factory.mktemp("kills"), lease_seconds=3, worker_memory="200MB"
+    ) as service:
         yield service
 
 
@@ -119,6 +121,42 @@ def test_a_job_that_runs_out_of_memory_fails_after_three_attempts(victim):
     assert (ended["status"], ended["attempts"]) == ("failed", 3)
     assert "memory" in ended["error"]["detail"]
     victim.separate(mixed(), model=QUICK)
+
+
+def test_a_job_that_passes_the_cap_on_memory_fails_at_once(victim):
+    signals = np.zeros((32, 1_200_000), np.int8)  # 150 MB as float32
+    signals[:, :100] = mixed(samples=100, channels=32).T
+
+    ended = victim.wait(victim.submit(signals, model=QUICK).raise_for_status().json())
+
+    assert (ended["error"]["code"], ended["attempts"]) == ("out_of_memory", 1)
+    assert "UNBRAID_WORKER_MEMORY" in ended["error"]["detail"]
+    victim.separate(mixed(), model=QUICK)
+
+
+@pytest.mark.parametrize("who", ["pool child", "worker"])
+def test_a_frozen_worker_is_replaced(victim, who):
+    frozen = pool_child(victim) if who == "pool child" else victim.child(who)
+    frozen.suspend()
+
+    victim.separate(mixed(), model=QUICK)
+
+    assert is_gone(frozen)
+
+
+def test_with_redis_frozen_callers_get_an_answer(victim):
+    redis = victim.child("redis")
+    redis.suspend()
+    try:
+        with ThreadPoolExecutor(2) as pool:
+            replies = list(
+                pool.map(lambda path: victim.http.get(path, timeout=25), ["/readyz", "/jobs"])
+            )
+    finally:
+        redis.resume()
+
+    for reply in replies:
+        refused(reply, 503, "store_unavailable")
 
 
 def test_sigterm_hands_the_job_back_answers_who_waits_and_stops_everything(victim):

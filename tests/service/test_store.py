@@ -10,14 +10,15 @@ import numpy as np
 import pytest
 
 from tests.running import Service, environment, eventually
+from tests.service.acting import solve, submit_with, worker
 from tests.service.records import QUICK, cancel, metric, mixed, refused, running
-from unbraid_core import Spec, make_record, separate
 from unbraid_store import bundles, inspection
+from unbraid_store.connection import FORMAT, WAKE_QUEUE, WAKE_TASK
 from unbraid_store.errors import StoreFull
-from unbraid_store.job import JobOptions, Submission
 from unbraid_store.jobs import Jobs
 from unbraid_store.leases import Leases
 from unbraid_store.settings import CannotStart, Settings
+from unbraid_worker.broker import celery_app
 
 KEY, OTHER = "a" * 32, {"Authorization": f"Bearer {'b' * 32}"}
 DEAF_WORKER = """
@@ -46,29 +47,6 @@ def api(started):
     return started
 
 
-def worker(api, lease_seconds=600):
-    return Leases(Settings(redis_url=api.redis_url, lease_seconds=lease_seconds), "worker", 2)
-
-
-def solve(leases, lease):
-    return separate(leases.input(lease)[0][0], lease.job.spec, device="cpu")
-
-
-def submit_with(api, **settings):
-    """Submit as an API with other settings would."""
-
-    async def submit():
-        jobs = Jobs(Settings(redis_url=api.redis_url, **settings))
-        try:
-            return await jobs.submit(
-                "a", Submission((make_record(mixed()),), JobOptions(model=Spec(**QUICK)))
-            )
-        finally:
-            await jobs.close()
-
-    return {"id": asyncio.run(submit()).id}
-
-
 def test_of_workers_that_race_for_one_job_one_wins(api):
     api.submit(mixed(), model=QUICK)
 
@@ -78,7 +56,7 @@ def test_of_workers_that_race_for_one_job_one_wins(api):
     assert sum(lease is not None for lease in leases) == 1
 
 
-def test_only_the_live_token_can_end_a_job(api):
+def test_only_the_live_token_can_end_a_job(api, monkeypatch):
     job, slow, fresh = api.submit(mixed(), model=QUICK).json(), worker(api, 1), worker(api)
     stale = slow.claim()
     result = solve(slow, stale)
@@ -89,6 +67,9 @@ def test_only_the_live_token_can_end_a_job(api):
     assert not slow.fail(stale, "late", "Too late.")
     assert api.job(job)["status"] == "running"
     assert fresh.succeed(live, result)
+    for leases in (slow, fresh):  # as if room was found before the job ended
+        monkeypatch.setattr(leases, "_find_place", lambda *_: b"redis")
+    assert not slow.succeed(stale, result)
     assert fresh.succeed(live, result), "a write whose answer was lost is repeated"
     assert api.job(job)["attempts"] == 2
     assert api.result(job).status_code == 200
@@ -155,22 +136,82 @@ def test_a_long_queue_does_not_starve_another_owner(api):
     assert int(full.headers["Retry-After"]) > 0
 
 
-def test_a_full_store_refuses_new_work_and_keeps_the_old(api):
-    signals, model = mixed(samples=500_000), {"sources": 3}  # 8 MB in, and up to 12 MB out
-    key = {"Idempotency-Key": "first"}
-    kept = [api.submit(signals, key, model=model).json(), api.submit(signals, model=model).json()]
+def test_a_full_store_refuses_new_work_says_so_and_keeps_the_old(api):
+    signals, key = mixed(samples=1_100_000), {"Idempotency-Key": "first"}  # 18 MB
+    kept = [api.submit(signals, key).json(), api.submit(signals, OTHER).json()]
 
-    full = api.submit(signals, model=model)
+    full = api.submit(signals)
 
     refused(full, 503, "store_full", "memory")
     assert int(full.headers["Retry-After"]) > 0
-    refused(api.submit(signals, model={"sources": 30}), 413, "too_large", "empty")
-    assert api.submit(signals, key, model=model).json()["id"] == kept[0]["id"]
+    refused(api.submit(np.tile(signals, (3, 1))), 413, "too_large", "empty")
+    assert api.submit(signals, key).json()["id"] == kept[0]["id"]
     assert metric(api, "queue_depth") == 2
     assert metric(api, "queue_age_seconds") > 0
-    for job in kept:
-        cancel(api, job)
-    eventually(lambda: api.submit(signals, model=model).status_code == 202)
+    assert metric(api, "store_input_bytes") == pytest.approx(2 * signals.nbytes, rel=0.01)
+    cancel(api, kept[0])
+    eventually(lambda: api.submit(signals).status_code == 202)
+
+
+def test_one_owner_cannot_take_the_room_of_another(api):
+    signals = mixed(samples=600_000)  # 9.6 MB, of room for about 46
+
+    mine = [api.submit(signals) for _ in range(4)]
+
+    assert [reply.status_code for reply in mine[:3]] == [202] * 3
+    refused(mine[3], 429, "queue_full", "share")
+    assert api.submit(signals, OTHER).status_code == 202
+
+
+def test_every_refusal_is_logged_and_counted(api):
+    api.http.get("/metrics")  # saves the counts of earlier tests
+    api.redis().delete("unbraid:stats")
+
+    api.submit(mixed(), {"Authorization": "Bearer wrong"})
+    reply = [api.submit(mixed()) for _ in range(7)][-1]
+
+    assert metric(api, 'refusals_total{code="unauthorized"}') == 1
+    assert metric(api, 'refusals_total{code="queue_full"}') == 2
+    assert metric(api, 'refusals_total{code="store_full"}') == 0
+    line = [line for line in api.log() if line["message"] == "request refused"][-1]
+    assert (line["owner"], line["request"], line["level"]) == ("a", "POST /separate", "warning")
+    assert line["detail"] == reply.json()["detail"]
+
+
+def test_a_store_with_no_room_is_not_ready(api):
+    for place in range(46):
+        api.redis().set(f"filling {place}", bytes(10**6))
+
+    refused(api.http.get("/readyz"), 503, "store_full")
+    assert metric(api, "store_full") == 1
+
+
+@pytest.mark.parametrize("deadline", [None, 3600])
+def test_no_job_runs_longer_than_the_operator_allows(api, deadline):
+    job, leases = submit_with(api, deadline, deadline_seconds=0.01), worker(api)
+    lease = leases.claim()
+
+    eventually(lambda: not leases.renew(lease, 0.5))
+
+    error = api.job(job)["error"]
+    assert error["code"] == "deadline_exceeded"
+    assert "UNBRAID_DEADLINE_SECONDS" in error["detail"]
+
+
+def test_the_message_that_lua_writes_is_the_one_that_celery_would(api):
+    api.submit(mixed())
+    with celery_app(api.redis_url) as app, app.connection_for_read() as connection:
+        app.send_task(WAKE_TASK)
+        queue = connection.SimpleQueue(WAKE_QUEUE, no_ack=True)
+        ours, theirs = queue.get(timeout=10), queue.get(timeout=10)
+
+    assert ours.headers["id"].isdigit()
+    assert ours.decode()[:2] == theirs.decode()[:2]
+    assert not any(theirs.decode()[2].values())  # what ours leaves null
+    assert (ours.content_type, ours.content_encoding) == (theirs.content_type, "utf-8")
+    assert [name for name in ours.headers if ours.headers[name] != theirs.headers[name]] == ["id"]
+    assert ours.properties.keys() <= theirs.properties.keys()
+    assert ours.delivery_info == theirs.delivery_info
 
 
 def test_a_full_disk_refuses_new_work(api):
@@ -225,7 +266,7 @@ def test_bundles_keep_every_kind_of_array(api):
 
 
 def test_data_of_a_later_format_is_left_alone(api):
-    api.redis().set("unbraid:format", 2)
+    api.redis().set("unbraid:format", FORMAT + 1)
 
     with pytest.raises(CannotStart, match="Upgrade"):
         inspection.inspect(api.redis_url)

@@ -18,6 +18,8 @@ log = logging.getLogger("unbraid.worker")
 
 # A fit that has not stopped this long after losing its lease goes with its process.
 GRACE_SECONDS = 5
+# Each report is a write to the log, so an idle worker makes few.
+REPORT_SECONDS = 4
 
 
 @dataclass
@@ -50,16 +52,18 @@ class Heartbeat:
         period = min(1.0, self._leases.seconds / 5)
         while True:
             try:
-                with self._leases.attend() as messages:
-                    while True:
-                        # A cancel cuts this wait short.
-                        messages.get_message(timeout=period)
-                        self._beat()
-                        if self._alive_file is not None:
-                            self._alive_file.touch()
+                with self._leases.subscribe() as messages:
+                    # After a failover, the report finds the subscription left on the old server.
+                    while self._leases.report():
+                        until = time.monotonic() + REPORT_SECONDS
+                        while time.monotonic() < until:
+                            self._beat()
+                            if self._alive_file is not None:
+                                self._alive_file.touch()
+                            messages.get_message(timeout=period)  # a cancel cuts this short
             except (RedisError, OSError) as error:
                 log.warning("the heartbeat failed: %s", error)
-                time.sleep(period)
+            time.sleep(period)
 
     def _beat(self) -> None:
         if (attempt := self._attempt) is None:

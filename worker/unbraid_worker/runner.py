@@ -1,5 +1,6 @@
 """Take a lease, run the core, save."""
 
+import errno
 import gc
 import logging
 import os
@@ -11,10 +12,12 @@ from redis import RedisError
 
 from unbraid_core import devices
 from unbraid_core.errors import UnbraidError
+from unbraid_core.pipeline.run import run
 from unbraid_core.pipeline.separate import separate
 from unbraid_core.types.record import make_record
 from unbraid_store.leases import Lease, Leases
 from unbraid_store.settings import Settings
+from unbraid_worker import memory
 from unbraid_worker.heartbeat import Attempt, Heartbeat
 from unbraid_worker.watching import Watch
 
@@ -30,7 +33,7 @@ class Runner:
     """Warm by the time that it is made, and only then counted by /readyz."""
 
     def __init__(self, settings: Settings, name: str, device: str) -> None:
-        self._leases, self._device = Leases(settings, name), device
+        self._settings, self._leases, self._device = settings, Leases(settings, name), device
         self._threads = torch.get_num_threads()
         self._where = devices.resolve(device)
         self._warm_up()
@@ -58,7 +61,7 @@ class Runner:
             log.info("job started", extra=facts)
             if "OMP_NUM_THREADS" not in os.environ:
                 torch.set_num_threads(max(1, self._threads // lease.workers_here))
-            with self._heartbeat.keeping(lease) as attempt:
+            with self._heartbeat.keeping(lease) as attempt, memory.capped(self._settings, lease):
                 outcome = self._attempt(attempt)
             seconds = round(time.perf_counter() - began, 4)
             log.info("job ended", extra=facts | {"outcome": outcome, "seconds": seconds})
@@ -75,19 +78,18 @@ class Runner:
 
     def _run(self, attempt: Attempt) -> bool:
         job = attempt.lease.job
-        (record, *_), model = self._leases.input(attempt.lease)
-        watch = Watch(self._leases, job, record)
-        result = separate(
-            record,
-            job.spec,
+        records, model = self._leases.input(attempt.lease)
+        watch = Watch(self._leases, job, records[0])
+        result = run(
+            records,
+            job.options,
             attempt.progress,
             device=self._device,
-            keep=job.keep,
             model=model,
             expected_frequencies=watch.frequencies,
             needs_modes=job.baseline is not None,
         )
-        del record
+        del records
         return self._leases.succeed(attempt.lease, *watch.compare(result))
 
     def _survive(self, lease: Lease, error: Exception) -> str:
@@ -112,6 +114,6 @@ class Runner:
 
 
 def _out_of_memory(error: Exception) -> bool:
-    # Torch's CPU allocator raises a plain RuntimeError.
-    on_cpu = isinstance(error, RuntimeError) and "DefaultCPUAllocator" in str(error)
+    # Torch's CPU allocator raises a plain RuntimeError, which quotes the system's own words.
+    on_cpu = isinstance(error, RuntimeError) and os.strerror(errno.ENOMEM) in str(error)
     return on_cpu or isinstance(error, MemoryError | torch.OutOfMemoryError)

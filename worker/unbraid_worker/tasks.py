@@ -9,6 +9,7 @@ from celery import current_app, shared_task, signals
 
 from unbraid_store import process, settings
 from unbraid_store.connection import WAKE_TASK
+from unbraid_worker import pulse
 
 if TYPE_CHECKING:
     from unbraid_worker.runner import Runner
@@ -28,11 +29,14 @@ def _set_up_logging(**_: Any) -> None:
 
 @signals.worker_process_init.connect
 def _start_pool_process(**_: Any) -> None:
-    process.follow_parent(current_app.conf.unbraid["parent"])
+    options = current_app.conf.unbraid
+    process.follow_parent(options["parent"])
     process.volunteer_for_oom_killer()
     process.log_as_json()
     try:
         _runner()
+        pulses = options["pulses"]
+        pulse.watch(pulses / "pool", pulses / "celery", settings.load().frozen_seconds)
     except Exception:
         # Celery would carry on with a process that can run nothing.
         log.exception("the worker cannot start")

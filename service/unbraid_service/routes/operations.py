@@ -10,8 +10,11 @@ from unbraid_core.types.catalogue import COMMON_OPTIONS, METHODS
 from unbraid_core.types.spec import Spec
 from unbraid_service import context, metrics, schemas
 from unbraid_service.problems import Refusal
+from unbraid_store.errors import StoreFull, StoreUnavailable
 
 router = APIRouter(tags=["Service"])
+
+PROBE_SECONDS = 5
 
 
 @router.get("/methods")
@@ -32,9 +35,18 @@ async def alive() -> Response:
 
 @router.get("/readyz")
 async def ready(request: Request) -> schemas.Health:
-    """Redis answers and a warm worker is there. Needs no key."""
+    """Redis answers and has room, and a warm worker is there. Needs no key."""
     app, _ = context.of(request)
-    if not (workers := (await app.jobs.stats()).figures["workers"]):
+    try:
+        figures = (await asyncio.wait_for(app.jobs.stats(), PROBE_SECONDS)).figures
+    except TimeoutError:
+        raise StoreUnavailable(f"Redis did not answer within {PROBE_SECONDS} s.") from None
+    if figures["full"]:
+        raise StoreFull(
+            "The store's memory or disk is full, so new records are refused. Jobs can still be "
+            "read and deleted."
+        )
+    if not (workers := figures["workers"]):
         raise Refusal(
             "no_worker",
             "No worker is ready, so jobs are accepted and wait. One may be starting; "
@@ -47,6 +59,7 @@ async def ready(request: Request) -> schemas.Health:
 async def read_metrics(request: Request) -> Response:
     """Prometheus metrics of the whole store, and the state of each of your own baselines."""
     app, owner = context.of(request)
+    await app.refusals.save()
     fleet = await asyncio.to_thread(app.baselines(owner).fleet)
     text = metrics.exposition(await app.jobs.stats(), app.settings.redis_dir, fleet)
     return Response(text, media_type=CONTENT_TYPE_LATEST)

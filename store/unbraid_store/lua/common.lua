@@ -4,15 +4,19 @@ local call = redis.call
 local time = call('TIME')
 local now = time[1] * 1e6 + time[2]
 local ATTEMPTS = 3
+-- A worker that has lost its job may go on writing blobs for a few seconds.
+local LATE_WRITES = 15e6
 
 local function key(...) return 'unbraid:' .. table.concat({...}, ':') end
 local function whole(number) return string.format('%.0f', number) end
 local function field(id, name) return call('HGET', key('job', id), name) end
 local function view(id) return call('HGETALL', key('job', id)) end
 local function count(name) call('HINCRBY', key('stats'), name, 1) end
+-- Messages only save time. A script that failed on one would leave its writes half done.
+local function publish(name, id) redis.pcall('PUBLISH', CHANNELS .. name, id) end
 
 if (call('GET', key('format')) or FORMAT) ~= FORMAT then
-  return redis.error_reply('FORMAT the data was written by a later version of Unbraid')
+  return redis.error_reply('FORMAT the stored data is in the format of another version of Unbraid')
 end
 
 -- A time that no other event has, so that it can order a list and be its cursor.
@@ -25,9 +29,9 @@ end
 -- Send "take the next job", in version 2 of Celery's protocol. Sent from here, it needs no write
 -- of its own to wait for. One that nobody has taken yet is enough: each claim sends the next.
 local function wake()
-  if call('LLEN', WAKE_QUEUE) > 0 then return end
+  if call('LLEN', key(WAKE_QUEUE)) > 0 then return end
   local id = tick()
-  call('LPUSH', WAKE_QUEUE, cjson.encode({
+  call('LPUSH', key(WAKE_QUEUE), cjson.encode({
     body = '[[], {}, null]',
     ['content-type'] = 'application/json',
     ['content-encoding'] = 'utf-8',
@@ -47,7 +51,7 @@ local function observe(name, since)
   call('HINCRBY', key('stats'), name .. '_microseconds', whole(seconds * 1e6))
 end
 
--- Set the bytes that are promised to a job and not yet written.
+-- Set the bytes that are promised to an input or a result, and not yet published.
 local function reserve(id, bytes)
   local before = call('HGET', key('reservations'), id) or 0
   call('INCRBY', key('reserved'), whole(bytes - before))
@@ -57,6 +61,32 @@ local function reserve(id, bytes)
     call('HDEL', key('reservations'), id)
   end
 end
+
+local function end_staging(name)
+  if call('ZREM', key('staging'), name) == 1 then reserve(name, 0) end
+end
+
+-- Set the bytes of input that a job counts against its owner's share.
+local function hold_input(id, bytes)
+  local owner, before = field(id, 'owner'), field(id, 'input_bytes') or 0
+  if call('HINCRBY', key('inputs'), owner, whole(bytes - before)) <= 0 then
+    call('HDEL', key('inputs'), owner)
+  end
+  call('HSET', key('job', id), 'input_bytes', whole(bytes))
+end
+
+-- Say when a succeeded job's blobs must go. Every blob is listed before it is written, so no
+-- kill can leave one that nobody will delete.
+local function list_blobs(id)
+  local attempt, arrays_expire = id .. '.' .. field(id, 'saved_by'), field(id, 'arrays_expire_at')
+  call('ZADD', key('blobs'), field(id, 'expires_at'), attempt)
+  if arrays_expire then
+    call('ZADD', key('blobs'), whole(math.max(now, arrays_expire)), attempt .. ':arrays')
+  end
+end
+
+-- Note that Redis's log holds data that should be gone. One member stands for each minute.
+local function note_erasure() call('ZADD', key('erasures'), whole(now), whole(now / 60e6)) end
 
 -- An owner's list of queued jobs is its queue. The owner served longest ago goes next.
 local function set_status(id, status)
@@ -70,8 +100,11 @@ local function set_status(id, status)
     call('ZREM', key('turns'), owner)
   end
   if before == 'running' then
+    local token = field(id, 'token')
     call('ZREM', key('leases'), id)
-    call('HDEL', key('job', id), 'token')
+    call('HDEL', key('job', id), 'token', 'saving')
+    call('ZADD', key('blobs'), 'XX', whole(now + LATE_WRITES), id .. '.' .. token)
+    end_staging(token)
   end
 end
 
@@ -94,11 +127,12 @@ local function close(id, status, failure)
   call('ZADD', key('list', owner, 'finished'), finished, id)
   call('ZADD', key('expiring'), whole(expires), owner .. ':' .. id)
   call('UNLINK', key('job', id, 'input'))
-  reserve(id, 0)
+  hold_input(id, 0)
+  call('HDEL', job, 'input_bytes', 'most_seconds')
   call('PEXPIREAT', job, whole(expires / 1e3))
   if once then call('PEXPIREAT', once, whole(expires / 1e3)) end
   count(status)
-  call('PUBLISH', CHANNELS .. 'ended', id)
+  publish('ended', id)
   announce_end(id)
   return finished
 end
@@ -108,7 +142,7 @@ local function fail(id, code, detail, retryable)
 end
 
 local function cancel(id)
-  if field(id, 'status') == 'running' then call('PUBLISH', CHANNELS .. 'workers', id) end
+  if field(id, 'status') == 'running' then publish('workers', id) end
   if is_open(id) then close(id, 'cancelled') end
 end
 
@@ -132,13 +166,15 @@ end
 -- Whether this token is the live one. A job past its deadline fails here.
 local function holds(id, token)
   if field(id, 'token') ~= token then return false end
-  local deadline = tonumber(field(id, 'deadline'))
-  if deadline and now - field(id, 'started_at') > deadline * 1e6 then
-    fail(id, 'deadline_exceeded', 'The job ran past its deadline of ' .. deadline ..
-      ' s. Allow it longer, or send a shorter record.', true)
-    return false
+  local asked, most = tonumber(field(id, 'deadline')), tonumber(field(id, 'most_seconds'))
+  local deadline = math.min(asked or math.huge, most or math.huge)
+  if field(id, 'saving') or now - field(id, 'started_at') <= deadline * 1e6 then return true end
+  local fix = 'Allow it longer, or send a shorter record.'
+  if deadline == most then
+    fix = 'That is the most that UNBRAID_DEADLINE_SECONDS allows. Send a shorter record, or ask less.'
   end
-  return true
+  fail(id, 'deadline_exceeded', 'The job ran past its deadline of ' .. deadline .. ' s. ' .. fix, true)
+  return false
 end
 
 -- Take a job out of every list that it can be in.
@@ -147,6 +183,8 @@ local function unlist(owner, id)
     call('ZREM', key('list', owner, list), id)
   end
   call('ZREM', key('expiring'), owner .. ':' .. id)
+  call('ZREM', key('resident'), id)
+  note_erasure()
   -- An expired job can no longer say which baseline's list it is in.
   local list = call('HGET', key('listed'), id)
   if list then

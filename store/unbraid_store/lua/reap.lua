@@ -1,12 +1,10 @@
 -- Take back dead workers' jobs, tidy up, and wake a worker if any job waits.
+-- Also says which server answers.
 local function due(name) return call('ZRANGEBYSCORE', key(name), 0, whole(now), 'LIMIT', 0, 500) end
 local lease, reaped = args.lease_seconds * 1e6, {}
 
 for _, entry in ipairs(due('expiring')) do unlist(entry:match('(.*):(.*)')) end
-for _, id in ipairs(due('staging')) do
-  call('ZREM', key('staging'), id)
-  reserve(id, 0)
-end
+for _, name in ipairs(due('staging')) do end_staging(name) end
 
 local leased = call('ZRANGE', key('leases'), 0, -1)
 if #leased == 0 then
@@ -25,4 +23,4 @@ end
 
 -- A wake-up is lost with the worker that took it.
 if call('EXISTS', key('turns')) == 1 then wake() end
-return reaped
+return {call('INFO', 'server'):match('run_id:(%w+)'), reaped}

@@ -4,7 +4,7 @@ local answer = repeated() or refused()
 if not answer and #ARGV == 1 and call('HLEN', staged) ~= args.input_fields then
   answer = {'input_lost'}
 end
-if call('ZREM', key('staging'), id) == 1 then reserve(id, 0) end
+end_staging(id)
 if answer then
   call('UNLINK', staged)
   return answer
@@ -34,7 +34,7 @@ if args.list then
   call('HSET', key('listed'), id, args.list)
 end
 set_status(id, 'queued')
-reserve(id, args.result_bytes)
+hold_input(id, args.input_bytes)
 count('submitted')
 wake()
 return {'accepted', view(id)}
