@@ -41,7 +41,7 @@ def write_result(url: str, job: Job, kind: str, path: Path) -> None:
     path.write_bytes(result(url, job, kind))
 
 
-def report(url: str, job: Job) -> str:
+def report(url: str, job: Job, interactive: bool = False) -> str:
     from unbraid_core.report import is_sound, render  # the API's own process never needs the plots
 
     summary, spec, means = job.summary, job.spec, None
@@ -50,4 +50,6 @@ def report(url: str, job: Job) -> str:
     if is_sound(summary):
         with contextlib.suppress(ArraysGone):
             means = results.arrays(url, job)[0]
-    return render(summary, results.sketch(url, job), spec, job.title, means)
+    return render(
+        summary, results.sketch(url, job), spec, job.title, means, interactive=interactive
+    )

@@ -18,7 +18,7 @@ from python_multipart.multipart import MultipartParser, parse_options_header
 from unbraid_core.errors import TooLarge
 from unbraid_core.limits import MOST_CHANNELS, MOST_JSON_BYTES, MOST_UPLOAD_BYTES
 from unbraid_service.problems import Refusal
-from unbraid_store.jobs import SPARE_DISK
+from unbraid_store.settings import SPARE_DISK
 
 STALL_SECONDS = 60
 # Room for a file, a name and a column for each channel.

@@ -12,9 +12,10 @@ from unbraid_core.pipeline.validation import check_request
 from unbraid_core.types.result import FittedModel
 from unbraid_service.context import Context
 from unbraid_store import results, webhooks
+from unbraid_store.bundles import INLINE_BYTES
 from unbraid_store.errors import BaselineNotFound, JobNotFound
 from unbraid_store.job import Job, Submission
-from unbraid_store.jobs import INLINE_BYTES, IdempotencyKey
+from unbraid_store.jobs import IdempotencyKey
 
 Answer = TypeVar("Answer")
 

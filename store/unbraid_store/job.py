@@ -11,8 +11,6 @@ from typing import Annotated, Any, Literal, Self
 import orjson
 from pydantic import AfterValidator, BaseModel, Field, PlainSerializer, field_validator
 
-from unbraid_core.limits import most_sources
-from unbraid_core.types.catalogue import METHODS
 from unbraid_core.types.record import Record
 from unbraid_core.types.request import Keep, RunOptions, Seconds
 from unbraid_core.types.result import FittedModel, Summary
@@ -28,8 +26,6 @@ MOST_METADATA_BYTES = 16_000
 
 # Fields of the hash that hold a time in microseconds. Lua writes them.
 _TIMES = ("created_at", "started_at", "finished_at", "arrays_expire_at", "expires_at")
-# Room for a summary, a sketch and a model: so much, and so much more for each source.
-_FIXED_BYTES, _SOURCE_BYTES = 100_000, 8000
 
 
 def checked_id(job_id: str) -> str:
@@ -110,6 +106,10 @@ class JobView(JobOptions, _State):
     summary: Summary | None = Field(description="The result without its per-sample arrays.")
 
 
+_UNSET = dict(JobOptions()) | {"error": None, "summary": None}
+_SHOWN_JSON = JobView.model_fields.keys() - {"id", "status", *_TIMES}
+
+
 @dataclass(frozen=True)
 class Submission:
     """All that a caller asks for, read and checked. Only set-ups are several records."""
@@ -118,22 +118,6 @@ class Submission:
     options: JobOptions
     title: str = ""  # for the report: the names of the files
     model: FittedModel | None = None  # the one that `from_job` names
-
-    @property
-    def record(self) -> Record:
-        return self.records[0]
-
-    @property
-    def spec(self) -> Spec:
-        return self.options.model
-
-    @property
-    def keep(self) -> Keep:
-        return self.options.keep
-
-    @property
-    def baseline(self) -> str | None:
-        return self.options.baseline
 
     def fields(self) -> dict[str, str]:
         """What stays with the job when its input has gone, each as JSON."""
@@ -152,19 +136,6 @@ class Submission:
         request |= self.options.model_dump(mode="json", exclude_defaults=True)
         request["metadata"] = json.dumps(self.options.metadata, sort_keys=True)
         return "".join(packing.digest(record, request) for record in self.records)
-
-    def result_bytes(self) -> int:
-        """The most that the result can take."""
-        spec = self.model.spec if self.model else self.spec
-        method, (channels, samples) = METHODS[spec.method], self.record.signals.shape
-        with_arrays = self.options.with_arrays
-        sources = most_sources(samples, with_arrays)
-        if spec.sources != "auto":
-            sources = spec.sources
-        elif not method.more_sources_than_channels:
-            sources = min(sources, channels)
-        arrays = 4 * samples * (1 + method.has_variances) if with_arrays else 0
-        return _FIXED_BYTES + sources * (_SOURCE_BYTES + 100 * channels + arrays)
 
 
 @dataclass(frozen=True)
@@ -246,8 +217,7 @@ class Job:
         return None if stored is None else EPOCH + int(stored) * MICROSECOND
 
     def view(self) -> JobView:
-        shown = dict(JobOptions()) | {"error": None, "summary": None}
-        shown |= self._parsed(JobView.model_fields.keys() - {"id", "status", *_TIMES})
+        shown = _UNSET | self._parsed(_SHOWN_JSON)
         shown |= {"id": self.id, "status": self.status} | {name: self.time(name) for name in _TIMES}
         if self.baseline is not None:
             shown["recorded_at"] = self.recorded_at

@@ -43,6 +43,8 @@ def capped(tmp_path_factory):
         ({"signals": [[None] * 100] * 2}, "invalid_record", "missing"),
         ({"signals": ROWS, "sample_rate": -1}, "invalid_request", "sample_rate: "),
         ({"signals": ROWS, "sample_rate": float("nan")}, "invalid_request", "finite"),
+        ({"signals": ROWS, "sample_rate": True}, "invalid_request", "sample_rate: "),
+        ({"signals": ROWS, "setups": True}, "invalid_request", "`file` for each"),
         ({"signals": ROWS, "rate": 1}, "invalid_request", "sample_rate"),
         ({"signals": ROWS, "keep": "some"}, "invalid_request", "summary"),
         ({"signals": ROWS, "deadline": 0}, "invalid_request", "deadline"),

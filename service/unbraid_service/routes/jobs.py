@@ -14,7 +14,6 @@ from unbraid_store.job import BaselineName, JobView, Status
 
 log = logging.getLogger("unbraid.api")
 router = APIRouter(tags=["Jobs"], responses=openapi.problems(422))
-busy = APIRouter()
 
 LONGEST_WAIT = 60
 LARGE_BODY = 32 * 10**6
