@@ -11,7 +11,7 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 
 from unbraid_core import make_record, separate
-from unbraid_core.monitoring.compare import Expectation
+from unbraid_core.monitoring.detector.compare import Detector
 from unbraid_core.monitoring.fit_baseline import learn
 from unbraid_core.monitoring.observation import Entry, Observation, observation_of
 from unbraid_core.simulation import building
@@ -41,7 +41,7 @@ def judge(groups: list[list[Observation]], error: float | None, seed: int) -> li
 
     first, *others = ([logged(observation) for observation in group] for group in groups)
     baseline = learn(first)
-    return [[Expectation(baseline, r.conditions).compare(r)[0] for r in group] for group in others]
+    return [[outcome.entry for outcome in Detector(baseline).compare(group)] for group in others]
 
 
 def main() -> None:

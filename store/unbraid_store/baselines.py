@@ -1,23 +1,22 @@
 """Baselines and their histories. Nothing here expires. These calls block."""
 
+import contextlib
 import secrets
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
 from unbraid_core.errors import TooLarge
 from unbraid_core.monitoring.baseline import Baseline, Outline
-from unbraid_core.monitoring.observation import Entry, State
+from unbraid_core.monitoring.observation import Entry
 from unbraid_core.monitoring.status import Standing
-from unbraid_store import entries
+from unbraid_store import entries, histories, standings
 from unbraid_store.connection import Script
 from unbraid_store.entries import baseline_key
 from unbraid_store.errors import BaselineNotFound, StoreFull, StoreUnavailable
 
 MOST_BASELINES = 10_000
-# Entries in one command.
-BATCH = 500
 TRIES = 8
 
 
@@ -42,35 +41,25 @@ class Baselines:
             Baseline.model_validate_json(document), *map(bytes.decode, marks)
         )
 
-    def document(self, name: str) -> bytes:
-        """The baseline as JSON."""
-        return self._field(name, "document")
+    def baseline(self, name: str) -> Baseline:
+        return Baseline.model_validate_json(self._field(name, "document"))
 
     def outline(self, name: str) -> Outline:
         return Outline.model_validate_json(self._field(name, "outline"))
 
-    def revise(
-        self,
-        name: str,
-        change: Callable[[Baseline | None], Baseline],
-        healthy: tuple[datetime, datetime] | None = None,
-    ) -> None:
-        """Keep what `change` makes of the baseline, and try again if another write came between.
-
-        `healthy` is the times of the first and last entries that it adopts.
-        """
+    def revise(self, name: str, change: Callable[[Baseline | None], Baseline]) -> None:
+        """Keep what `change` makes of the baseline, and try again if another write came between."""
         for _ in range(TRIES):
-            kept = self.find(name)
-            baseline = change(kept.baseline if kept else None)
+            stored = self.find(name)
+            baseline = change(stored.baseline if stored else None)
             outcome = self._run(
-                ("room", "save_baseline"),
+                ("room", "history", "save_baseline"),
                 name,
                 [baseline.model_dump_json()],
-                read_revision=kept.revision if kept else "",
+                read_revision=stored.revision if stored else "",
                 revision=secrets.token_hex(8),
                 outline=baseline.model_dump_json(include=set(Outline.model_fields)),
-                persistence=baseline.persistence,
-                healthy=healthy and entries.stretch(*healthy),
+                webhook_url=baseline.webhook_url,
                 most=MOST_BASELINES,
             )
             if _accepted(outcome, name):
@@ -78,36 +67,50 @@ class Baselines:
         raise StoreUnavailable("Other requests keep changing this baseline. Try again.")
 
     def add_history(self, name: str, added: Sequence[Entry]) -> None:
-        for start in range(0, len(added), BATCH):
-            batch = added[start : start + BATCH]
-            packed = list(map(entries.pack, batch))
+        """Each entry is given the time of its arrival, unless it has an earlier one."""
+        now = histories.clock(self._redis)
+        for batch in histories.batches(added):
+            members = []
+            for entry in batch:
+                entry.received_at = min(entry.received_at or now, now)
+                members.append(entries.stamp(entry.received_at) + entries.pack(entry))
             outcome = self._run(
                 ("room", "history", "import_history"),
                 name,
-                packed,
+                members,
                 times=[entries.score(entry.recorded_at) for entry in batch],
-                verdicts=["ok" if entry.adopted else entry.verdict for entry in batch],
-                bytes=sum(map(len, packed)),
+                bytes=2 * sum(map(len, members)),  # each also waits to enter the standing
             )
             _accepted(outcome, name)
 
     def history(
         self, name: str, first: datetime | None = None, last: datetime | None = None
-    ) -> Iterator[bytes]:
-        """Each entry from `first` to `last`, both included, as JSON, oldest first."""
+    ) -> Iterator[dict[str, Any]]:
+        """Each entry from `first` to `last`, both included, oldest first."""
         self._field(name, "origin")
-        low, high = entries.stretch(first, last)
-        while True:
-            together = self._redis.pipeline()
-            for part in ("history", "ok", "changed"):
-                together.zrangebyscore(f"{self._key(name)}:{part}", low, high, 0, BATCH, True)
-            batch, ok, changed = together.execute()
-            if not batch:
-                return
-            counted: dict[float, State] = {at: "ok" for _, at in ok}
-            counted |= {at: "changed" for _, at in changed}
-            yield from (entries.shown(member, counted.get(at, "unknown")) for member, at in batch)
-            low = f"({batch[-1][1]:.0f}"
+        return map(entries.unpack, histories.members(self._redis, self._key(name), first, last))
+
+    def conditions(
+        self, name: str, first: datetime | None, last: datetime | None
+    ) -> list[tuple[datetime, dict[str, float]]]:
+        """The time and the conditions of each entry of that stretch."""
+        found = self.history(name, first, last)
+        return [(datetime.fromisoformat(each["recorded_at"]), each["conditions"]) for each in found]
+
+    def dates_of(self, name: str, digests: Iterable[str]) -> list[datetime | None]:
+        """Under which date the history has each of these records, if it has."""
+        scores = self._redis.zmscore(f"{self._key(name)}:digests", list(digests))
+        return [None if score is None else entries.moment(f"{score:.0f}") for score in scores]
+
+    def overrule(self, name: str, first: datetime, last: datetime, before: datetime) -> None:
+        """Mark as adopted the entries of that stretch that came up to `before` and were not ok."""
+        overruled = [
+            (member, entries.as_adopted(member))
+            for member in histories.members(self._redis, self._key(name), first, last)
+            if (entry := entries.unpack(member))["verdict"] != "ok"
+            and entry["received_at"] <= before
+        ]
+        histories.rewrite(self._redis, self._key(name), overruled)
 
     def fleet(self) -> list[Standing]:
         return sorted(self._standings(None), key=lambda standing: standing.name)
@@ -117,23 +120,28 @@ class Baselines:
             raise BaselineNotFound(name)
         return found[0]
 
+    def acknowledge(self, name: str, note: str) -> Standing:
+        return standings.update(self._redis, self.owner, name, note)
+
     def delete(
         self, name: str, stretch: tuple[datetime | None, datetime | None] | None = None
     ) -> None:
         """That stretch of its history or, without one, the baseline and all of its history."""
-        if not self._run(("forget",), name, stretch=stretch and entries.stretch(*stretch)):
+        if not self._run(
+            ("history", "forget"), name, stretch=stretch and entries.stretch(*stretch)
+        ):
             raise BaselineNotFound(name)
 
     def _standings(self, name: str | None) -> list[Standing]:
-        rows = self._run(("standings",), name, ahead_seconds=entries.AHEAD_SECONDS)
-        return [
-            Standing.of(
-                found.decode(),
-                Entry.model_validate_json(entries.unpack(last)) if last else None,
-                *counts,
-            )
-            for found, last, *counts in rows
-        ]
+        found = []
+        for each, stored in self._run(("standings",), name):
+            with contextlib.suppress(BaselineNotFound):  # deleted just now
+                found.append(
+                    Standing.model_validate_json(stored)
+                    if stored
+                    else standings.update(self._redis, self.owner, each.decode())
+                )
+        return found
 
     def _key(self, name: str) -> str:
         return baseline_key(self.owner, name)

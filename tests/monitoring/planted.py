@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 
-from unbraid_core.monitoring.compare import Expectation
+from unbraid_core.monitoring.detector.compare import Detector
 from unbraid_core.monitoring.observation import Observation, ObservedMode
 
 START = datetime(2024, 1, 1, tzinfo=UTC)
@@ -79,7 +79,7 @@ class Structure:
 
 
 def judge(baseline, observation):
-    return Expectation(baseline, observation.conditions).compare(observation)[0]
+    return Detector(baseline).judge(observation, {}).entry
 
 
 def sources(entry):

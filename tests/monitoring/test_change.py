@@ -8,9 +8,9 @@ from scipy import stats
 
 from tests.monitoring.planted import START, Structure, judge
 from unbraid_core.monitoring.baseline import MOST_RECORDS
-from unbraid_core.monitoring.compare import Expectation
+from unbraid_core.monitoring.detector.compare import Detector
+from unbraid_core.monitoring.detector.prediction import Regression
 from unbraid_core.monitoring.fit_baseline import extend, learn, spread
-from unbraid_core.monitoring.prediction import Regression
 
 # What a ground storey that is 5% softer does to five modes.
 DAMAGE = np.array([-0.0085, -0.0076, -0.0053, -0.0026, -0.001])
@@ -50,8 +50,10 @@ def test_the_false_alarm_rate_holds_with_few_records(records, world):
         baseline = learn(structure.observations(records)).model_copy(
             update={"false_alarm_rate": 0.1}
         )
-        expected = Expectation(baseline, {})
-        count += sum(expected.compare(r)[0].verdict == "changed" for r in structure.observations(4))
+        detector = Detector(baseline)
+        count += sum(
+            detector.judge(r, {}).entry.verdict == "changed" for r in structure.observations(4)
+        )
 
     assert count <= stats.binom.ppf(0.95, 80, 0.1)
 

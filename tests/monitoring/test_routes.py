@@ -47,15 +47,22 @@ def test_a_bad_put_changes_nothing(site):
         ({"job": [waiting]}, "invalid_request", "'job' is not a field"),
         ({"false_alarm_rate": 5}, "invalid_request", "false_alarm_rate"),
         ([], "invalid_request", "object"),
-        (good | {"format": 2}, "invalid_request", "Upgrade"),
+        (good | {"format": 3}, "invalid_request", "Upgrade"),
         (good | {"modes": [mode]}, "invalid_request", "mode_id"),
         (good | {"channels": {"a": 1}}, "invalid_request", "each channel"),
         (good | {"persistence": 9, "history": [{}]}, "invalid_request", "history.0"),
         (good | {"jobs": [waiting]}, "invalid_baseline", "not both"),
+        ({"expected_every": True}, "invalid_request", "expected_every"),
+        ({"webhook_url": "http://127.0.0.1:9/"}, "invalid_request", "UNBRAID_WEBHOOK_HOSTS"),
     ]:
         refused(site.http.put("/baselines/tower", json=body), 422, code, *words)
     refused(site.http.put("/baselines/new", json={}), 422, "invalid_baseline", "jobs")
     refused(site.http.put("/baselines/tower", data={"a": 1}), 415, "unsupported_media_type")
+    seen, json = "/baselines/tower/acknowledge", {"Content-Type": "application/json"}
+    refused(site.http.post(seen, content="{", headers=json), 400, "malformed_request")
+    refused(site.http.post(seen, json={"note": "x" * 10**6}), 413, "too_large")
+    refused(site.http.post(seen, json={"notes": ""}), 422, "invalid_request", "notes")
+    refused(site.http.post(seen, data={"note": ""}), 415, "unsupported_media_type")
     refused(site.http.delete("/baselines/tower/history"), 422, "invalid_request", "from")
     refused(site.http.delete("/baselines/tower/history?till=2020"), 422, "invalid_request", "till")
     refused(site.http.get("/baselines/tower?histroy=true"), 422, "invalid_request", "history")
@@ -127,6 +134,7 @@ def test_names_stay_text(site):
     exported = site.learn(conditions=lambda n: {TEXT: n})
     exported["modes"][0]["mode_id"] = TEXT
     exported["channels"] = dict.fromkeys(["a", "b", TEXT], 1)
+    exported["columns"][0] = TEXT
     for record in exported["records"]:
         record["modes"][TEXT] = record["modes"].pop("m1")
     site.baselines.restore(TEXT, exported)
@@ -142,7 +150,9 @@ def test_names_stay_text(site):
     link = re.findall(r'href="(baselines.*?)"', site.baselines.fleet_report())[-1]
     assert "1 record," in site.http.get(link).text
     cells = [
-        c for row in csv.reader(io.StringIO(site.baselines.history_csv(TEXT).decode())) for c in row
+        c
+        for row in csv.reader(io.StringIO(site.baselines.history_csv(TEXT).decode("utf-8-sig")))
+        for c in row
     ]
     assert f"'{TEXT}" in cells
     assert not any(cell.startswith("=") for cell in cells)

@@ -1,4 +1,4 @@
-"""Pair reference modes with a record's, one to one, by frequency and shape.
+"""Pair a baseline's modes with a record's, one to one, by frequency and shape.
 
 A pair scores the log odds of "this is that mode" against "that mode was not excited, and this
 one is new". The best pairing is sought under several shifts of all frequencies together, so
@@ -11,6 +11,7 @@ from typing import Self
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+from unbraid_core.modal.shapes import mac
 from unbraid_core.monitoring import shapes
 from unbraid_core.monitoring.observation import Observation
 
@@ -21,7 +22,10 @@ UNEVEN = 0.25
 LARGEST_SHIFT, SHIFT_STEP, SHIFTS_TRIED = 0.5, 0.002, 6
 # A frequency less sure than this says nothing.
 VAGUE = 0.1
-FINEST = 1e-6
+FINEST = 1e-5
+# The chance that a mode which left its place went as far as these log factors, and the chance that
+# it stayed and took another shape. Such a pair needs these log odds.
+WENT_FAR, FARTHEST, RESHAPED, CLEAR_ODDS = 0.02, (-1.2, 0.4), 0.002, 2
 
 
 @dataclass(frozen=True)
@@ -35,7 +39,7 @@ class ModeSet:
     @classmethod
     def of(cls, observation: Observation, scales: dict[str, float]) -> Self:
         frequencies = np.array([mode.frequency for mode in observation.modes])
-        sds = np.array([mode.frequency_sd for mode in observation.modes]) / frequencies
+        sds = np.array([mode.frequency_sd or 0 for mode in observation.modes]) / frequencies
         rows = shapes.balanced(observation.modes, observation.channels, scales)
         return cls(np.log(frequencies), sds.clip(FINEST), rows)
 
@@ -53,11 +57,15 @@ class ReferenceSet(ModeSet):
     strays: int
 
 
-def match(reference: ReferenceSet, found: ModeSet) -> dict[int, tuple[int, float | None]]:
-    """For each reference mode that is there: its place in `found`, and their MAC if one exists."""
+# For each reference mode that is there: its place in the record, and their MAC if one exists.
+Pairs = dict[int, tuple[int, float | None]]
+
+
+def match(reference: ReferenceSet, found: ModeSet) -> Pairs:
     if not len(reference.centres) or not len(found.centres):
         return {}
-    macs, channels, share = shapes.agreement(reference.shapes, found.shapes)
+    macs = mac(reference.shapes, found.shapes)
+    channels, share = shapes.overlap(reference.shapes, found.shapes)
     odds = _prior_odds(reference)[:, None] + _shape_odds(reference, macs, channels, share)
     odds[:, found.sds > VAGUE] = -np.inf
     gaps = found.centres - reference.centres[:, None]
@@ -80,6 +88,29 @@ def match(reference: ReferenceSet, found: ModeSet) -> dict[int, tuple[int, float
         int(i): (int(j), float(macs[i, j]) if channels[i, j] else None)
         for i, j in zip(*pairings[best], strict=True)
         if scores[best, i, j] > 0
+    }
+
+
+def match_leftovers(reference: ReferenceSet, found: ModeSet, pairs: Pairs) -> Pairs:
+    """Pair modes that `match` left over, as heavy damage leaves them: the same shape at another
+    frequency, or another shape at the same frequency."""
+    if len(pairs) == min(len(reference.centres), len(found.centres)):
+        return {}
+    macs = mac(reference.shapes, found.shapes)
+    channels, share = shapes.overlap(reference.shapes, found.shapes)
+    gaps = found.centres - reference.centres[:, None]
+    low, high = FARTHEST
+    far = _shape_odds(reference, macs, channels, share) + np.log(WENT_FAR / (high - low))
+    variances = reference.sds[:, None] ** 2 + found.sds**2
+    near = np.log(RESHAPED) - (gaps**2 / variances + np.log(2 * np.pi * variances)) / 2
+    odds = np.maximum(np.where((low < gaps) & (gaps < high), far, -np.inf), near)
+    odds = (odds + _prior_odds(reference)[:, None] - CLEAR_ODDS).clip(0)
+    odds[list(pairs)] = odds[:, [index for index, _ in pairs.values()]] = 0
+    odds[(channels < 2) | (found.sds > VAGUE)] = 0
+    return {
+        int(i): (int(j), float(macs[i, j]))
+        for i, j in zip(*linear_sum_assignment(odds, maximize=True), strict=True)
+        if odds[i, j] > 0
     }
 
 

@@ -1,7 +1,9 @@
 """One record as monitoring sees it, and what came of comparing it with a baseline."""
 
+import hashlib
 import math
-from datetime import UTC, datetime
+from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
@@ -12,8 +14,10 @@ from unbraid_core.types.record import LARGEST_VALUE
 from unbraid_core.types.result import Finite, ModeComparison, Source, Summary
 
 State = Literal["ok", "changed", "unknown"]
+Unit = Literal["Hz", "cycles/sample"]
 # Between these years, a time in microseconds is exact as a double.
 FIRST_YEAR, LAST_YEAR = 1700, 2250
+MOST_CONDITIONS = 16
 
 
 def _in_utc(time: datetime) -> datetime:
@@ -26,18 +30,24 @@ Time = Annotated[datetime, AfterValidator(_in_utc)]
 Number = Annotated[float, Field(ge=-LARGEST_VALUE, le=LARGEST_VALUE)]
 Frequency = Annotated[float, Field(ge=1e-30, le=1e30)]
 Size = Annotated[float, Field(ge=0, le=1e30)]
+Share = Annotated[float, Field(ge=0, le=1)]
+ModeId = Annotated[str, Field(min_length=1, max_length=64)]
 Channels = Annotated[dict[str, Annotated[Number, Field(gt=0)]], Field(max_length=MOST_CHANNELS)]
-Conditions = Annotated[dict[Name, Number], Field(max_length=16)]
+Conditions = Annotated[dict[Name, Number], Field(max_length=MOST_CONDITIONS)]
+Lagged = Annotated[dict[Annotated[int, Field(gt=0, le=1000)], Conditions], Field(max_length=8)]
 
 
 class ObservedMode(Finite):
     """A mode in one record. `shape` and `phases` have a value for each of its `channels`."""
 
     frequency: Frequency
-    frequency_sd: Size
-    damping_ratio: Size
-    shape: list[Number]
-    phases: list[Number]
+    frequency_sd: Size | None = None
+    damping_ratio: Size | None = None
+    shape: list[Number] = Field([])
+    phases: list[Number] = Field([])
+    confidence: Share | None = None
+    explained_variance: Number | None = None
+    mode_id: ModeId | None = Field(None, description="Where the caller said which mode it is.")
 
 
 class Observation(Finite):
@@ -45,8 +55,11 @@ class Observation(Finite):
 
     recorded_at: Time
     job: Name | None = None
+    digest: Annotated[str, Field(pattern="^[0-9a-f]{16}$")] | None = Field(
+        None, description="The same for the same record."
+    )
     conditions: Conditions
-    unit: Literal["Hz", "cycles/sample"]
+    unit: Unit
     channels: Channels = Field(description="The rms of each channel that worked.")
     modes: list[ObservedMode] = Field(max_length=MOST_SOURCES)
 
@@ -66,14 +79,21 @@ class ComparedMode(ModeComparison):
     high: Frequency
 
 
-class Entry(Observation):
-    """A record in a baseline's history, as it was judged when it came."""
+class Judgement(Finite):
+    """The part of an entry that a structure's standing is made from."""
 
+    recorded_at: Time
+    received_at: Time | None = None
     verdict: State = Field(description="Of this record alone.")
     comparison: list[ComparedMode] = Field(max_length=MOST_SOURCES)
-    new_modes: list[int] = Field(max_length=MOST_SOURCES)
     warnings: list[Name] = Field(description="The codes of the comparison's warnings.")
     adopted: bool = Field(False, description="Its verdict was since overruled as healthy.")
+
+
+class Entry(Judgement, Observation):
+    """A record in a baseline's history, as it was judged when it came."""
+
+    new_modes: list[int] = Field(max_length=MOST_SOURCES)
 
     @model_validator(mode="after")
     def _sources_exist(self) -> Self:
@@ -83,8 +103,37 @@ class Entry(Observation):
         return self
 
 
-def unit_of(sample_rate: float | None) -> Literal["Hz", "cycles/sample"]:
+def unit_of(sample_rate: float | None) -> Unit:
     return "Hz" if sample_rate else "cycles/sample"
+
+
+def digest_of(parts: Iterable[bytes | memoryview]) -> str:
+    digest = hashlib.sha256()
+    for part in parts:
+        digest.update(part)
+    return digest.hexdigest()[:16]
+
+
+def observations_of(
+    summary: Summary, recorded_at: datetime, conditions: dict[str, float], job: str | None = None
+) -> list[Observation]:
+    """One for each window of a result, or one for all of it.
+
+    Windows without a date of their own are taken to end at `recorded_at`, when they were sent.
+    """
+    if not summary.windows:
+        return [observation_of(summary, recorded_at, conditions, job)]
+    last = summary.windows[-1]
+    end = last.start + last.samples / (summary.diagnostics.sample_rate or 1)
+    return [
+        observation_of(
+            summary.of_window(window),
+            window.recorded_at or recorded_at - timedelta(seconds=end - window.start),
+            window.conditions,
+            job,
+        )
+        for window in summary.windows
+    ]
 
 
 def observation_of(
@@ -119,6 +168,8 @@ def _observed_mode(mode: Source, live: list[int], duration: float) -> ObservedMo
         damping_ratio=rounded(damping),
         shape=[rounded(mode.shape[index]) for index in live],
         phases=[round(mode.phases[index], 2) for index in live],
+        confidence=mode.confidence and round(mode.confidence, 2),
+        explained_variance=rounded(mode.explained_variance, 2),
     )
 
 

@@ -3,15 +3,25 @@
 Each channel is divided by its typical rms, so that its unit does not matter.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+from scipy.special import stdtrit
 
+from unbraid_core.modal.shapes import mac, signed, unit_rows
 from unbraid_core.monitoring.baseline import BaselineMode
 from unbraid_core.monitoring.observation import ObservedMode
 
 # A channel with less than this share of the best one's response has stopped listening.
 SILENT = 0.05
+# No smaller loss of MAC is a clear change, however well the healthy shapes agree.
+CLEAR_MISFIT = 0.02
+# The standard deviation of log(1 - MAC) until the records show theirs, and its worth in records.
+USUAL_SPREAD, SPREAD_RECORDS = 1.0, 6
+FINEST_MISFIT = 1e-4
+FEWEST_SHAPES = 3
+MOST_MOVED = 16
 
 
 def balanced(
@@ -31,20 +41,10 @@ def balanced(
     return unit_rows(rows)
 
 
-def unit_rows(rows: np.ndarray) -> np.ndarray:
-    lengths = np.hypot.reduce(np.nan_to_num(np.abs(rows)), axis=-1, keepdims=True, initial=0)
-    return rows / np.where(lengths > 0, lengths, 1)
-
-
-def agreement(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each pair of rows, over the channels that both have: their MAC, how many those
-    channels are, and the share of the first row that lies in them."""
-    has_first, has_second = (np.isfinite(rows).astype(float) for rows in (first, second))
-    first, second = np.nan_to_num(first), np.nan_to_num(second)
-    share = np.abs(first) ** 2 @ has_second.T
-    lengths = share * (has_first @ np.abs(second.T) ** 2)
-    macs = np.abs(first @ second.conj().T) ** 2 / lengths.clip(1e-300)
-    return macs.clip(0, 1), has_first @ has_second.T, share
+def overlap(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each pair of rows: how many channels both have, and the first row's share in those."""
+    has_second = np.isfinite(second).astype(float).T
+    return np.isfinite(first) @ has_second, np.abs(np.nan_to_num(first)) ** 2 @ has_second
 
 
 def aligned(shape: np.ndarray, to: np.ndarray) -> np.ndarray:
@@ -61,7 +61,7 @@ def silent(expected: np.ndarray, found: np.ndarray) -> np.ndarray:
 
     Such a channel still has noise, so it does not look dead. One mode may just have a node there.
     """
-    if len(found) < 2:
+    if len(found) < 2 or not found.size:
         return np.zeros(found.shape[1], bool)
     before, now = (np.nan_to_num(np.abs(rows)) for rows in (expected, found))
     # Two modes or more that it missed would leave the second largest loading empty.
@@ -69,12 +69,38 @@ def silent(expected: np.ndarray, found: np.ndarray) -> np.ndarray:
     return felt & (now.max(0) < SILENT * now.max()) & np.isfinite(found).all(0)
 
 
+def misfit_limit(macs: Sequence[float], rate: float) -> float:
+    """The 1 - MAC that a healthy record exceeds at this rate, taking it to be log-normal."""
+    if (count := len(macs)) < FEWEST_SHAPES:
+        return math.inf
+    logs = np.log((1 - np.array(macs)).clip(FINEST_MISFIT))
+    freedom = count - 1 + SPREAD_RECORDS
+    variance = (count * logs.var() + SPREAD_RECORDS * USUAL_SPREAD**2) / freedom
+    reach = -stdtrit(freedom, rate) * math.sqrt(variance * (1 + 1 / count))
+    # The healthy shapes were compared with their own mean, which flatters them.
+    return max(math.exp(logs.mean() + reach) * (count + 1) / (count - 1), CLEAR_MISFIT)
+
+
+def moved(expected: np.ndarray, found: np.ndarray, tolerated: float) -> list[int]:
+    """The channels without which two shapes agree to within a misfit, the most telling first."""
+    left = np.flatnonzero(np.isfinite(expected) & np.isfinite(found)).tolist()
+    gone: list[int] = []
+    while len(gone) < MOST_MOVED and 1 - mac(expected[None, left], found[None, left]) > tolerated:
+        if len(left) == 2:  # either may be the one that moved
+            return gone + left
+        without_each = np.where(np.eye(len(left), dtype=bool), np.nan, found[left])
+        gone.append(left.pop(int(mac(expected[None, left], without_each).argmax())))
+    return gone
+
+
 def in_units(row: np.ndarray, scales: Mapping[str, float]) -> tuple[list, list]:
-    """Signed amplitudes with the largest 1, and phases within a quarter turn, as results have."""
+    """Signed amplitudes with the largest 1, and phases, as results have."""
     shape = row * np.array(list(scales.values()))
     if np.nan_to_num(shape).any():
         shape = shape / shape[np.nanargmax(np.abs(shape))]
-    sides = np.where(shape.real < 0, -1, 1)
-    parts = sides * np.abs(shape), np.angle(sides * shape).round(3) + 0.0
-    amplitudes, phases = ([None if np.isnan(x) else float(f"{x:.4g}") for x in p] for p in parts)
-    return amplitudes, phases
+    amplitudes, phases = signed(shape)
+    return _stored(amplitudes), _stored(phases.round(3) + 0.0)
+
+
+def _stored(values: np.ndarray) -> list[float | None]:
+    return [None if np.isnan(value) else float(f"{value:.4g}") for value in values]

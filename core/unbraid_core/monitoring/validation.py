@@ -3,9 +3,9 @@
 from pydantic import TypeAdapter, ValidationError
 
 from unbraid_core.errors import InvalidRecord, InvalidSpec
-from unbraid_core.formats.contents import listing, quote
 from unbraid_core.monitoring.baseline import InvalidBaseline, Outline
 from unbraid_core.monitoring.observation import FIRST_YEAR, LAST_YEAR, Conditions, Time, unit_of
+from unbraid_core.types.messages import listing, quote
 from unbraid_core.types.record import LARGEST_VALUE, Record
 from unbraid_core.types.spec import Spec
 
@@ -18,7 +18,7 @@ OUT_OF_BOUNDS = (
 
 def check(record: Record, spec: Spec, baseline: Outline) -> None:
     _check_spec(spec)
-    if not baseline.channels.keys() & set(record.channels):
+    if baseline.channels and not baseline.channels.keys() & set(record.channels):
         raise InvalidBaseline(
             f"The record's channels are {listing(map(quote, record.channels))} and the baseline's "
             f"are {listing(map(quote, baseline.channels))}, with none in common. Name them alike, "

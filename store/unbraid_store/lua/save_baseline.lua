@@ -10,11 +10,6 @@ call('SETNX', key('format'), FORMAT)
 call('HSET', fleet, args.name, base)
 call('HSETNX', base, 'origin', args.revision)
 call('HSET', base, 'revision', args.revision, 'document', ARGV[2], 'outline', args.outline,
-  'persistence', args.persistence)
-if args.healthy then
-  -- Records that were called healthy count towards no alarm.
-  local first, last = unpack(args.healthy)
-  call('ZREMRANGEBYSCORE', base .. ':changed', first, last)
-  call('ZADD', base .. ':ok', last, last)
-end
+  'webhook_url', args.webhook_url or '')
+invalidate(base)
 return {'saved'}

@@ -1,0 +1,1 @@
+"""The statistical test of whether one record is like the healthy ones. `compare` is its entry."""
