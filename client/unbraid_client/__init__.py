@@ -8,10 +8,9 @@ from unbraid_client.answers import (
     Result,
     Setup,
     Source,
-    Standing,
     Window,
 )
-from unbraid_client.baselines import Baselines
+from unbraid_client.baselines import Baselines, Standing
 from unbraid_client.client import Client
 from unbraid_client.errors import JobFailed, Refused, StillRunning, UnbraidError, Unreachable
 from unbraid_client.request import Options

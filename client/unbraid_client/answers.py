@@ -60,24 +60,6 @@ class Job(Answer):
 
 
 @dataclass(frozen=True)
-class Standing:
-    """How a structure stands. The modes and the warnings' codes are those of its last record."""
-
-    name: str
-    state: Literal["ok", "changed", "unknown"]
-    last_recorded_at: datetime | None
-    changed_in_a_row: int
-    changed_modes: list[str]
-    unseen_modes: list[str]
-    warnings: list[str]
-    records_compared: int
-
-    @classmethod
-    def parse(cls, body: Mapping[str, Any]) -> Self:
-        return cls(**_known(cls, body))
-
-
-@dataclass(frozen=True)
 class Comparison(Answer):
     """A baseline's mode in one record. Shifts are fractions, and None where it was not seen."""
 

@@ -49,8 +49,6 @@ SEPARATE = _body(
     schemas.JsonRequest,
     schemas.FormRequest,
 )
-PUT_BASELINE = json_body(schemas.BaselineRequest, schemas.Export)
-HEALTHY = json_body(schemas.HealthyRequest)
 
 
 def problems(*statuses: int) -> dict[int | str, dict[str, Any]]:

@@ -6,7 +6,6 @@ from typing import Annotated, Any
 
 from pydantic import (
     BaseModel,
-    ConfigDict,
     Field,
     ValidationError,
     ValidatorFunctionWrapHandler,
@@ -14,13 +13,10 @@ from pydantic import (
     field_validator,
 )
 
-from unbraid_core.monitoring.baseline import MOST_RECORDS, Baseline, FalseAlarmRate, Persistence
-from unbraid_core.monitoring.observation import FIRST_YEAR, LAST_YEAR, Entry, Time
-from unbraid_core.monitoring.status import Standing
+from unbraid_core.monitoring.observation import FIRST_YEAR, LAST_YEAR, Time
 from unbraid_core.types.catalogue import MethodInfo
 from unbraid_core.types.read_options import RecordOptions
 from unbraid_core.types.result import Summary
-from unbraid_core.types.spec import Strict
 from unbraid_store.job import BaselineName as BaselineName
 from unbraid_store.job import JobOptions, JobView
 
@@ -64,44 +60,6 @@ class FormRequest(Fields):
         min_length=1,
         description="The record. Several files are its channels or, with `setups`, its set-ups.",
     )
-
-
-class BaselineRequest(Strict):
-    """A setting that is left out stays as it was."""
-
-    jobs: Annotated[list[str], Field(min_length=1, max_length=MOST_RECORDS)] | None = Field(
-        None, description="The jobs of healthy records."
-    )
-    false_alarm_rate: FalseAlarmRate | None = Field(
-        None, description="For a record: 0.01 at first."
-    )
-    persistence: Persistence | None = Field(None, description="Records in a row: 3 at first.")
-    history: Annotated[list[Entry], Field(fail_fast=True)] | None = Field(
-        None, description="Entries to import. Each replaces any at its time."
-    )
-
-
-class HealthyRequest(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    first: GivenTime = Field(alias="from", description="RFC 3339, included.")
-    last: GivenTime = Field(alias="to", description="RFC 3339, included.")
-    replace: bool = Field(
-        False, description="Forget the earlier healthy records, as after a repair."
-    )
-
-
-class Export(Baseline, Standing):
-    history: list[Entry] = Field([], description="Only with `history=true`.")
-
-
-class Fleet(BaseModel):
-    baselines: list[Standing]
-
-
-class History(BaseModel):
-    baseline: str
-    history: list[Entry]
 
 
 class Problem(BaseModel):
