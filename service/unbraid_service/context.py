@@ -8,6 +8,7 @@ from pathlib import Path
 from fastapi import Request
 
 from unbraid_service.chores import upkeep
+from unbraid_service import notifying
 from unbraid_service.pool import Pool
 from unbraid_service.refusals import Refusals
 from unbraid_store.baselines import Baselines
@@ -39,6 +40,7 @@ class Context:
     async def running(self) -> AsyncIterator[None]:
         """Run the background work for as long as the API serves."""
         work = [self.waiter.listen(), *upkeep(self.jobs, self.refusals)]
+        work += [notifying.keep_standings(self), notifying.deliver(self)]
         chores = list(map(asyncio.create_task, work))
         yield
         for chore in chores:

@@ -1,7 +1,7 @@
 """The store's stats as Prometheus text."""
 
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 from prometheus_client import generate_latest
@@ -13,7 +13,6 @@ from prometheus_client.core import (
 )
 from prometheus_client.registry import Collector
 
-from unbraid_core.monitoring.status import Standing
 from unbraid_service.refusals import PREFIX
 from unbraid_store.jobs import QueueStats
 
@@ -38,35 +37,14 @@ HISTOGRAMS = {
     "wait": ("job_wait_seconds", "From submission to the first attempt."),
     "run": ("job_run_seconds", "From the start of the last attempt to the job's end."),
 }
-OF_A_BASELINE: dict[str, tuple[str, Callable[[Standing], float | None]]] = {
-    "changed": ("1 while the structure's state is changed.", lambda s: s.state == "changed"),
-    "unknown": ("1 while the structure's state is unknown.", lambda s: s.state == "unknown"),
-    "last_record_timestamp_seconds": (
-        "When the structure's last record was made.",
-        lambda s: s.last_recorded_at.timestamp() if s.last_recorded_at else None,
-    ),
-}
 # An alert on an increase misses the first refusal unless its series began at 0.
 ALWAYS_SHOWN = {"queue_full", "store_full", "store_unavailable", "too_large"}
 # Buckets end at these powers of two: 8 ms to an hour.
 POWERS = range(-7, 13)
 
 
-def exposition(stats: QueueStats, redis_dir: Path | None, fleet: Sequence[Standing]) -> bytes:
-    return generate_latest(_Snapshot(stats, redis_dir)) + generate_latest(_Fleet(fleet))
-
-
-class _Fleet(Collector):
-    def __init__(self, fleet: Sequence[Standing]) -> None:
-        self._fleet = fleet
-
-    def collect(self) -> Iterator[Metric]:
-        for name, (meaning, read) in OF_A_BASELINE.items():
-            gauge = GaugeMetricFamily(f"unbraid_baseline_{name}", meaning, labels=["baseline"])
-            for standing in self._fleet:
-                if (value := read(standing)) is not None:
-                    gauge.add_metric([standing.name], float(value))
-            yield gauge
+def exposition(stats: QueueStats, redis_dir: Path | None) -> bytes:
+    return generate_latest(_Snapshot(stats, redis_dir))
 
 
 class _Snapshot(Collector):

@@ -3,6 +3,7 @@
 import logging
 from typing import Any
 
+from unbraid_store import histories
 from unbraid_store.connection import FORMAT, Script, key
 from unbraid_store.settings import Settings
 
@@ -27,4 +28,5 @@ def migrate(redis: Any, settings: Settings) -> None:
         cursor, names = redis.scan(cursor or 0, match=key("job", "?" * 32), count=BATCH)
         ids = [name.decode().rpartition(":")[2] for name in names]
         migrate_jobs(ids=ids, most_seconds=settings.deadline_seconds)
+    histories.migrate(redis)
     redis.delete(key("migrating"))

@@ -60,7 +60,7 @@ def _has_type(request: Request, *kinds: str) -> bool:
 
 async def _ref(request: Request, name: Annotated[BaselineName, Path()]) -> BaselineRef:
     app, owner = context.of(request)
-    return BaselineRef(app.settings.url, owner, name, app.jobs.disk_free())
+    return BaselineRef(app.settings.url, owner, name, app.settings.disk_free())
 
 
 async def _stretch(

@@ -8,7 +8,7 @@ from prometheus_client import CONTENT_TYPE_LATEST
 
 from unbraid_core.types.catalogue import COMMON_OPTIONS, METHODS
 from unbraid_core.types.spec import Spec
-from unbraid_service import context, metrics, schemas
+from unbraid_service import context, metrics, monitoring_metrics, schemas
 from unbraid_service.problems import Refusal
 from unbraid_store.errors import StoreFull, StoreUnavailable
 
@@ -60,6 +60,6 @@ async def read_metrics(request: Request) -> Response:
     """Prometheus metrics of the whole store, and the state of each of your own baselines."""
     app, owner = context.of(request)
     await app.refusals.save()
-    fleet = await asyncio.to_thread(app.baselines(owner).fleet)
-    text = metrics.exposition(await app.jobs.stats(), app.settings.redis_dir, fleet)
+    text = metrics.exposition(await app.jobs.stats(), app.settings.redis_dir)
+    text += await asyncio.to_thread(monitoring_metrics.exposition, app, owner)
     return Response(text, media_type=CONTENT_TYPE_LATEST)

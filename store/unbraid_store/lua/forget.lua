@@ -10,4 +10,5 @@ else
   call('ZREM', key('standings'), base)
   call('HDEL', key('baselines', args.owner), args.name)
 end
+note_erasure()
 return 1
