@@ -7,8 +7,8 @@ from pathlib import Path
 
 from fastapi import Request
 
-from unbraid_service.chores import upkeep
 from unbraid_service import notifying
+from unbraid_service.chores import upkeep
 from unbraid_service.pool import Pool
 from unbraid_service.refusals import Refusals
 from unbraid_store.baselines import Baselines
