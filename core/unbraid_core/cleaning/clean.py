@@ -6,10 +6,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from unbraid_core.cleaning import markers, notices, scaling
+from unbraid_core.cleaning import notices, scaling
 from unbraid_core.cleaning.channels import find_clipping, find_copies
 from unbraid_core.cleaning.drift import find_drift, remove_drift
 from unbraid_core.cleaning.gaps import bridged, times_with_gaps
+from unbraid_core.cleaning.lags import find_lags, undo_lags
+from unbraid_core.cleaning.markers import find_markers
+from unbraid_core.cleaning.rates import find_clocks, resample
 from unbraid_core.cleaning.spikes import find_spikes
 from unbraid_core.errors import InvalidRecord
 from unbraid_core.limits import FEWEST_SAMPLES
@@ -25,8 +28,8 @@ class Policy:
     """Which repairs suit a request. What is a fault to one model is a source to another."""
 
     takes_gaps: bool  # if not, faulty samples are bridged and clipped ones stay
-    models_time: bool  # its sources follow their past, so a spike is none of them
-    wants_modes: bool  # nor is a spike that all channels saw
+    models_time: bool  # its sources follow their past, so spikes, holds and lags are faults
+    wants_modes: bool  # so even a spike that all channels saw is a fault
     removes_drift: bool
 
     @staticmethod
@@ -54,6 +57,7 @@ class Cleaned:
     health: list[ChannelHealth]
     warnings: list[Notice]
     has_shared_spikes: bool
+    highest_frequency: float
 
     @property
     def scales(self) -> np.ndarray:
@@ -72,86 +76,141 @@ class Cleaned:
 
 
 def clean(record: Record, policy: Policy, device: torch.device, tick: Tick) -> Cleaned:
-    """Each step works in place, on the one copy that is made of the record."""
-    names, warnings = record.channels, list[Notice]()
-    signals, centres, units, (lows, highs, missing) = _read(record, device, warnings)
-    alive = (lows < highs) & (record.samples - missing >= FEWEST_SAMPLES)
-    if not alive.any():
-        raise InvalidRecord(
-            f"No channel has {FEWEST_SAMPLES} readings that vary, so there is nothing to separate. "
-            "Check the logger."
+    cleaner = _Cleaner(record, policy, device)
+    cleaner.blank_markers()
+    cleaner.choose_channels()
+    if policy.models_time:
+        cleaner.resample_slow_channels()
+    cleaner.report_gaps()
+    cleaner.blank_spikes()
+    cleaner.remove_drift()
+    if policy.models_time:
+        cleaner.undo_lags(tick)
+    return cleaner.finish(tick)
+
+
+class _Cleaner:
+    """Each step works in place, on the one copy that is made of the record.
+
+    `signals` has a row for each of the `used` channels. All other arrays have one for each
+    channel of the record.
+    """
+
+    def __init__(self, record: Record, policy: Policy, device: torch.device) -> None:
+        self.record, self.policy, count = record, policy, len(record.channels)
+        self.signals, self.centres, self.units = scaling.centred(record.signals, device)
+        self.lows, self.highs, self.missing = scaling.extremes(self.signals)
+        self.used, self.statuses, self.lags = list(range(count)), ["ok"] * count, np.zeros(count)
+        self.copies: dict[int, tuple[int, float, float]] = {}
+        self.warnings: list[Notice] = []
+        self.gaps, self.has_shared_spikes, self.highest_frequency = 0, False, 0.5
+
+    @property
+    def names(self) -> list[str]:
+        return [self.record.channels[index] for index in self.used]
+
+    def blank_markers(self) -> None:
+        rows, before = self.record.signals, self.missing.sum()
+        if not (found := find_markers(rows, self.signals, self.lows, self.highs)):
+            return
+        for index, markers in found.items():
+            # Centred again, since a marker that fills most of a channel was its median.
+            row = np.where(np.isin(rows[index], markers), np.nan, rows[index])
+            signals, centres, units = scaling.centred(row[None], self.signals.device)
+            self.signals[index], self.centres[index] = signals[0], centres[0]
+            self.units[index] = units[0]
+        self.lows, self.highs, self.missing = scaling.extremes(self.signals)
+        self.warnings.append(notices.markers(self.names, found, self.missing.sum() - before))
+
+    def choose_channels(self) -> None:
+        """Leave out the dead and the doubled channels, and blank the clipped samples."""
+        signals, names = self.signals, self.names
+        alive = (self.lows < self.highs) & (self.record.samples - self.missing >= FEWEST_SAMPLES)
+        if not alive.any():
+            raise InvalidRecord(
+                f"No channel has {FEWEST_SAMPLES} readings that vary, so there is nothing to "
+                "separate. Check the logger."
+            )
+        self.copies = find_copies(signals, alive)
+        for index, (name, low, high) in enumerate(zip(names, self.lows, self.highs, strict=True)):
+            if not alive[index]:
+                self.statuses[index] = "dead"
+                self.warnings.append(notices.dead(name))
+            elif index in self.copies:
+                self.statuses[index] = "duplicate"
+                self.warnings.append(notices.duplicate(name, names[self.copies[index][0]]))
+            elif (flat := find_clipping(signals[index], low, high)) is not None:
+                self.statuses[index] = "clipped"
+                self.warnings.append(notices.clipped(name, int(flat.sum())))
+                if self.policy.takes_gaps:
+                    signals[index].masked_fill_(flat, torch.nan)
+        self.used = [index for index in np.flatnonzero(alive).tolist() if index not in self.copies]
+        if len(self.used) < len(names):
+            self.signals = signals[self.used]
+        self.gaps = int(self.missing[self.used].sum())
+
+    def resample_slow_channels(self) -> None:
+        if clocks := find_clocks(self.signals, self.missing[self.used] / self.record.samples):
+            self.gaps -= int(self.missing[self.used][[*clocks]].sum())
+            resample(self.signals, clocks)
+            self.gaps += int(self.signals[[*clocks]].isnan().sum())
+            self.warnings.append(notices.slow(self.names, clocks, self.record.sample_rate))
+            if len(clocks) == len(self.used):
+                self.highest_frequency = 0.5 / min(clock.period for clock in clocks.values())
+
+    def report_gaps(self) -> None:
+        if self.gaps:
+            self.warnings.append(notices.gaps(self.gaps, self.policy.takes_gaps))
+
+    def blank_spikes(self) -> None:
+        spikes, shared = find_spikes(self.signals)
+        self.has_shared_spikes = shared and not self.policy.wants_modes
+        if len(spikes) and not self.has_shared_spikes:
+            if self.policy.models_time:
+                self.signals[spikes[:, 0], spikes[:, 1]] = torch.nan
+            self.warnings.append(notices.spikes(self.names, spikes, self.policy.models_time))
+
+    def remove_drift(self) -> None:
+        if cubics := find_drift(self.signals):
+            for row, cubic in cubics.items() if self.policy.removes_drift else ():
+                remove_drift(self.signals[row], cubic)
+            self.warnings.append(notices.drift(self.names, cubics, self.policy.removes_drift))
+
+    def undo_lags(self, tick: Tick) -> None:
+        rate = self.record.sample_rate
+        if (lags := find_lags(self.signals, rate)).any():
+            undo_lags(self.signals, lags, tick)
+            self.lags[self.used] = lags / (rate or 1)
+            self.warnings.append(notices.lags(self.names, lags, rate))
+
+    def finish(self, tick: Tick) -> Cleaned:
+        signals, used = self.signals, self.used
+        if not self.policy.takes_gaps:
+            signals = bridged(signals, times_with_gaps(signals), tick)
+        means, deviations = scaling.standardise(signals)
+        gains = np.zeros((len(self.centres), len(used)))
+        originals = {index: (index, 0.0, 1.0) for index in used} | self.copies
+        for index, (original, offset, gain) in originals.items():
+            row = used.index(original)
+            self.centres[index] += self.units[index] * (offset + gain * means[row])
+            gains[index, row] = self.units[index] * gain * deviations[row]
+            self.lags[index] = self.lags[original]
+        shares = self.missing / self.record.samples
+        health = [
+            ChannelHealth.model_validate(
+                {"rms": rms, "missing": share, "status": status, "lag": lag}
+            )
+            for rms, share, status, lag in zip(
+                np.abs(gains).sum(1), shares, self.statuses, self.lags, strict=True
+            )
+        ]
+        return Cleaned(
+            signals,
+            used,
+            self.centres,
+            gains,
+            health,
+            self.warnings,
+            self.has_shared_spikes,
+            self.highest_frequency,
         )
-    copies = find_copies(signals, alive)
-    used = [index for index in np.flatnonzero(alive).tolist() if index not in copies]
-    statuses = ["ok"] * len(names)
-    for index, name in enumerate(names):
-        if not alive[index]:
-            statuses[index] = "dead"
-            warnings.append(notices.dead(name))
-        elif index in copies:
-            statuses[index] = "duplicate"
-            warnings.append(notices.duplicate(name, names[copies[index][0]]))
-        elif (flat := find_clipping(signals[index], lows[index], highs[index])) is not None:
-            statuses[index] = "clipped"
-            warnings.append(notices.clipped(name, int(flat.sum())))
-            if policy.takes_gaps:
-                signals[index].masked_fill_(flat, torch.nan)
-    if len(used) < len(names):
-        signals = signals[used]
-    if gaps := int(missing[used].sum()):
-        warnings.append(notices.gaps(gaps, policy.takes_gaps))
-    shared_spikes = _repair(signals, [names[index] for index in used], policy, warnings)
-    if not policy.takes_gaps:
-        signals = bridged(signals, times_with_gaps(signals), tick)
-    means, deviations = scaling.standardise(signals)
-
-    gains = np.zeros((len(names), len(used)))
-    for index, (original, offset, gain) in ({i: (i, 0.0, 1.0) for i in used} | copies).items():
-        row = used.index(original)
-        centres[index] += units[index] * (offset + gain * means[row])
-        gains[index, row] = units[index] * gain * deviations[row]
-    health = [
-        ChannelHealth.model_validate({"rms": rms, "missing": share, "status": status})
-        for rms, share, status in zip(
-            np.abs(gains).sum(1), missing / record.samples, statuses, strict=True
-        )
-    ]
-    return Cleaned(signals, used, centres, gains, health, warnings, shared_spikes)
-
-
-def _read(
-    record: Record, device: torch.device, warnings: list[Notice]
-) -> tuple[Tensor, np.ndarray, np.ndarray, tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """What `scaling.centred` gives, with NaN for each marker, and the signals' `extremes`."""
-    signals, centres, units = scaling.centred(record.signals, device)
-    extremes = scaling.extremes(signals)
-    found = markers.find_markers(record.signals, markers.suspects(signals, *extremes[:2]))
-    if not found:
-        return signals, centres, units, extremes
-    count = 0
-    for index, values in found.items():
-        marked = np.isin(record.signals[index], values)
-        row = np.where(marked, np.nan, record.signals[index])
-        signals[index], centres[index], units[index] = (
-            part[0] for part in scaling.centred(row[None], device)
-        )
-        count += int(marked.sum())
-    warnings.append(notices.markers(record.channels, found, count))
-    return signals, centres, units, scaling.extremes(signals)
-
-
-def _repair(signals: Tensor, names: list[str], policy: Policy, warnings: list[Notice]) -> bool:
-    """Repair spikes and drift. Returns whether spikes that the channels share were left in."""
-    spikes, shared = find_spikes(signals)
-    shared &= not policy.wants_modes
-    if len(spikes) and not shared:
-        outcome = "were left in, as they may be a source. The default model removes them"
-        if policy.models_time:
-            signals[spikes[:, 0], spikes[:, 1]] = torch.nan
-            outcome = "were taken as missing samples"
-        warnings.append(notices.spikes(names, spikes, outcome))
-    if cubics := find_drift(signals):
-        for row, cubic in cubics.items() if policy.removes_drift else ():
-            remove_drift(signals[row], cubic)
-        warnings.append(notices.drift(names, cubics, policy.removes_drift))
-    return shared

@@ -4,6 +4,8 @@ A marker lies far from all of a channel's readings, with nothing in between. The
 or a heartbeat is reached through other values, and a square wave has no readings beside its levels.
 """
 
+from collections import Counter
+
 import numpy as np
 from torch import Tensor
 
@@ -19,52 +21,44 @@ FEWEST_LEVELS = 8  # distinct readings
 EMPTY_SHARE = 0.1
 
 
-def suspects(signals: Tensor, lows: np.ndarray, highs: np.ndarray) -> list[int]:
-    """The rows that may hold a marker, given their extremes. Most records have none."""
+def find_markers(
+    rows: np.ndarray, signals: Tensor, lows: np.ndarray, highs: np.ndarray
+) -> dict[int, np.ndarray]:
+    """The markers of each row that has any. `signals` are the rows centred, with these extremes."""
     values = np.sort(np.c_[subsample(signals, 1024).cpu().numpy(), lows, highs], axis=1)
     with np.errstate(invalid="ignore"):
         widest = np.fmax.reduce(np.diff(values), axis=1)
-        return np.flatnonzero((widest >= EMPTY_SHARE * (highs - lows)) & (lows < highs)).tolist()
-
-
-def find_markers(rows: np.ndarray, among: list[int]) -> dict[int, np.ndarray]:
-    """The markers of each of those rows that has any."""
-    outlying = {index: _outlying(rows[index]) for index in among}
+        sparse = np.flatnonzero((widest >= EMPTY_SHARE * (highs - lows)) & (lows < highs)).tolist()
+    ends = {index: {np.fmin.reduce(rows[index]), np.fmax.reduce(rows[index])} for index in sparse}
     # One row of -9999 repeats it across the channels.
-    counts: dict[float, int] = {}
-    for values, repeats, _ in outlying.values():
-        for value, count in zip(values[-MOST_MARKERS:], repeats[-MOST_MARKERS:], strict=True):
-            counts[value] = counts.get(value, 0) + count
-    found = {}
-    for index, (values, _, ratios) in outlying.items():
-        for first in np.flatnonzero(ratios > IN_RUNS):
-            far = values[first:]
-            if ratios[first] > IMPOSSIBLE or (
-                len(far) <= MOST_MARKERS
-                and all(
-                    (ratio > REPEATED and counts[value] > 1) or _has_run(rows[index], value)
-                    for value, ratio in zip(far, np.cumprod(ratios[first:]), strict=True)
-                )
-            ):
-                found[index] = far
-                break
-    return found
+    counts: Counter[float] = Counter()
+    for index, own in ends.items():
+        counts.update({end: np.count_nonzero(rows[index] == end) for end in own})
+    found = {
+        index: _markers_of(rows[index], counts)
+        for index, own in ends.items()
+        if max(counts[end] for end in own) > 1 or widest[index] > IMPOSSIBLE / 10
+    }
+    return {index: markers for index, markers in found.items() if len(markers)}
 
 
-def _outlying(row: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The distinct values beyond the first wide step away from the median, nearest first.
-
-    Also how often each occurs, and how many times further out it is than the one before.
-    """
-    values, counts = np.unique(row, return_counts=True)
-    if np.isnan(values[-1]):
-        values, counts = values[:-1], counts[:-1]
+def _markers_of(row: np.ndarray, counts: Counter[float]) -> np.ndarray:
+    """The distinct values beyond the first step away from the median that is wide enough."""
+    values, repeats = np.unique(row[~np.isnan(row)], return_counts=True)
     distances = np.abs(values.astype(np.float64) - float(values[len(values) // 2]))
-    order = distances.argsort(kind="stable")
-    inner = max(FEWEST_LEVELS, len(values) // 2)
-    ratios = distances[order[inner:]] / distances[order[inner - 1 : -1]]
-    wide = np.logical_or.accumulate(ratios > IN_RUNS)
-    return values[order[inner:][wide]], counts[order[inner:][wide]], ratios[wide]
+    order = distances.argsort(kind="stable")[max(FEWEST_LEVELS, len(values) // 2) - 1 :]
+    values, repeats, distances = values[order], repeats[order], distances[order]
+    for last in np.flatnonzero(distances[1:] > IN_RUNS * distances[:-1]):
+        far, ratios = values[last + 1 :], distances[last + 1 :] / distances[last]
+        if ratios[0] > IMPOSSIBLE or (
+            len(far) <= MOST_MARKERS
+            and all(
+                (ratio > REPEATED and max(count, counts[value]) > 1) or _has_run(row, value)
+                for value, count, ratio in zip(far, repeats[last + 1 :], ratios, strict=True)
+            )
+        ):
+            return far
+    return values[:0]
 
 
 def _has_run(row: np.ndarray, value: float) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from unbraid_core.cleaning.rates import Clock
 from unbraid_core.types.result import Notice
 
 MOST_NAMED = 4
@@ -40,9 +41,12 @@ def gaps(count: int, by_the_model: bool) -> Notice:
     return Notice(code="gaps", message=f"{count:,} missing samples were filled from {source}.")
 
 
-def spikes(names: Sequence[str], places: np.ndarray, outcome: str) -> Notice:
+def spikes(names: Sequence[str], places: np.ndarray, removed: bool) -> Notice:
+    outcome = "taken as missing samples."
+    if not removed:
+        outcome = "left in, since they may be a source. The default model takes them out."
     where = _listed(names, np.unique(places[:, 0]))
-    return Notice(code="spikes", message=f"{len(places):,} spikes in {where} {outcome}.")
+    return Notice(code="spikes", message=f"{len(places):,} spikes in {where} were {outcome}")
 
 
 def drift(names: Sequence[str], rows: Iterable[int], removed: bool) -> Notice:
@@ -54,6 +58,33 @@ def drift(names: Sequence[str], rows: Iterable[int], removed: bool) -> Notice:
             "If it is a fault, use half-avae and leave sources out."
         )
     return Notice(code="drift", message=message)
+
+
+def slow(names: Sequence[str], clocks: dict[int, Clock], rate: float | None) -> Notice:
+    period = max(clock.period for clock in clocks.values())
+    between = "repeated" if any(clock.held for clock in clocks.values()) else "blank"
+    highest = f"{0.5 * (rate or 1) / period:.4g} {'Hz' if rate else 'cycles per sample'}"
+    message = (
+        f"{_listed(names, clocks)}: a new reading comes only every {period:.3g} samples, and "
+        f"those between are {between}. They were interpolated. The readings alone show nothing "
+        f"above {highest}."
+    )
+    return Notice(code="slow_channel", message=message)
+
+
+def lags(names: Sequence[str], samples: np.ndarray, rate: float | None) -> Notice:
+    rows = sorted(np.flatnonzero(samples), key=lambda row: -abs(samples[row]))
+    each = [
+        f"{names[row]} {abs(samples[row]) / (rate or 1):.3g} {'s' if rate else 'samples'} "
+        + ("late" if samples[row] > 0 else "early")
+        for row in rows[:MOST_NAMED]
+    ]
+    more = f" and {len(rows) - MOST_NAMED} more" if len(rows) > MOST_NAMED else ""
+    message = (
+        f"The sensors' clocks differ: {', '.join(each)}{more}. The channels were shifted into "
+        "step, and channel_health has each lag."
+    )
+    return Notice(code="channel_lags", message=message)
 
 
 def _listed(names: Sequence[str], rows: Iterable[int]) -> str:

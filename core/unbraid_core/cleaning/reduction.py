@@ -54,7 +54,7 @@ def reduce(task: Task, keep_shared_spikes: bool = False) -> Reduced:
     if task.has_shared_spikes and not keep_shared_spikes:
         signals, spikes = signals.clone(), find_spikes(signals)[0]
         signals[spikes[:, 0], spikes[:, 1]] = torch.nan
-        warnings = [notices.spikes(task.channels, spikes, "were taken as missing samples")]
+        warnings = [notices.spikes(task.channels, spikes, removed=True)]
     basis = None
     if task.fitted:
         offsets, scales = signals.nanmean(1).nan_to_num(), signals.new_tensor(task.fitted["scales"])

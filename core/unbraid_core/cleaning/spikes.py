@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from numpy.lib.stride_tricks import sliding_window_view
 from torch import Tensor
+from torch.nn.functional import avg_pool1d, pad
 
 from unbraid_core.cleaning.scaling import subsample
 from unbraid_core.devices import blocks
@@ -49,9 +50,17 @@ def _suspects(signals: Tensor, usual: Tensor) -> np.ndarray:
         part = signals[:, block.start : block.stop + 2]
         bends = _second_differences(part[:, :-2], part[:, 1:-1], part[:, 2:])
         if not (bends.amax(1) <= limits).all():
-            places = (bends > limits[:, None]).nonzero().cpu().numpy()
-            found.append(places + np.array([0, block.start + 1]))
+            least = torch.maximum(limits[:, None], (SPIKE - 1) * _steps_nearby(part)[:, :-1])
+            found.append((bends > least).nonzero().cpu().numpy() + np.array([0, block.start + 1]))
     return np.concatenate(found)
+
+
+def _steps_nearby(signals: Tensor) -> Tensor:
+    """For each step, the mean size of those on its quieter side. It rules out loud passages."""
+    steps, run = signals.diff().abs_().nan_to_num_(), AROUND // 2
+    means = pad(avg_pool1d(steps, run, ceil_mode=True), (1, 1))
+    quieter = torch.minimum(means[:, :-2], means[:, 2:])
+    return quieter[..., None].expand(-1, -1, run).flatten(1)[:, : steps.shape[1]]
 
 
 def _second_differences(before: Tensor, now: Tensor, after: Tensor) -> Tensor:

@@ -74,6 +74,7 @@ class Fitter:
                 expected_frequencies=tuple(self.expected_frequencies),
                 needs_modes=self.needs_modes,
                 has_shared_spikes=cleaned.has_shared_spikes,
+                highest_frequency=cleaned.highest_frequency,
             )
             return Assembly(record, cleaned, task, methods.run(task))
 

@@ -56,6 +56,7 @@ class ChannelHealth(Finite):
     rms: float
     missing: float
     status: Literal["ok", "dead", "clipped", "duplicate"]
+    lag: float = 0  # seconds by which it was behind the others, and was moved earlier
 
 
 class ModeComparison(Finite):

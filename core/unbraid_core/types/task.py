@@ -33,6 +33,8 @@ class Task:
     needs_modes: bool = False  # True: read the record as modes, even if another reading fits
     # Spikes that the channels saw together are left in, since they may be a source.
     has_shared_spikes: bool = False
+    # Cycles per sample. Under 0.5 where all channels are slow: what lies above was not measured.
+    highest_frequency: float = 0.5
 
 
 @dataclass(frozen=True)
