@@ -1,4 +1,4 @@
-"""Blind source separation: `separate(make_record(signals), Spec())` gives a `Result`."""
+"""Blind source separation: `separate(signals, sample_rate=50)` gives a `Result`."""
 
 from typing import TYPE_CHECKING, Any
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from unbraid_core.cleaning.clean import Cleaned
 from unbraid_core.errors import FitFailed
-from unbraid_core.pipeline import postprocess
+from unbraid_core.pipeline import goodness, postprocess
 from unbraid_core.pipeline.plot_data import sketch
 from unbraid_core.pipeline.postprocess import Arrangement
 from unbraid_core.types.record import Record
@@ -34,6 +34,7 @@ class Assembly:
         self._record, self._cleaned, self._task, self._found = record, cleaned, task, found
         self._loadings = postprocess.loadings_of(found, task.signals)
         self._shares = postprocess.shares_of(found, self._loadings)
+        self._explained = goodness.explained_variance(task, found, self._shares)
         if task.fitted is None:
             mixing = cleaned.gains @ self._loadings
             self._arranged = postprocess.arrange(found.sources, self._shares, mixing)
@@ -99,6 +100,7 @@ class Assembly:
     def _warnings(self) -> list[Notice]:
         record, found = self._record, self._found
         notices = [*record.warnings, *self._cleaned.warnings, *found.warnings]
+        notices += goodness.poor_fit(self._task, found, self._explained)
         in_hertz = self._task.spec.band or any(source.frequency for source in found.sources)
         if record.sample_rate is None and in_hertz:
             notices.append(NO_SAMPLE_RATE)
@@ -118,7 +120,7 @@ class Assembly:
             loss=found.loss,
             reading=found.reading,
             start=found.start,
-            explained_variance=postprocess.explained_variance(found, self._shares),
+            explained_variance=self._explained,
             recorded_at=record.recorded_at,
             **record.origin.model_dump(include={"dataset", "window", "units"}),
         )

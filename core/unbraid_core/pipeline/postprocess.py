@@ -40,17 +40,6 @@ def shares_of(separation: Separation, loadings: np.ndarray) -> list[float]:
     ]
 
 
-def explained_variance(separation: Separation, shares: list[float]) -> float:
-    """The share of the record that all sources together explain, every channel counting alike."""
-    if separation.explained_variance is not None:
-        share = separation.explained_variance
-    elif separation.noise_variances is not None:
-        share = 1 - float(separation.noise_variances.mean())
-    else:
-        share = sum(shares)
-    return min(max(share, 0.0), 1.0)
-
-
 def arrange(sources: list[Found], shares: list[float], loadings: np.ndarray) -> Arrangement:
     """Modes by rising frequency, then the rest by falling variance; largest loading positive."""
 

@@ -1,12 +1,14 @@
 """What a separation gives back."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
+from unbraid_core.errors import InvalidRecord, InvalidSpec
 from unbraid_core.types.campaign import Pairing, Setup
 from unbraid_core.types.geometry import Geometry
 from unbraid_core.types.spec import Spec
@@ -188,7 +190,8 @@ class Sketch:
 class Result:
     """`means` and `variances` are (sources, samples) float32, or None where not computed.
 
-    Windows and set-ups are many fits, so they have no `model`.
+    Windows and set-ups are many fits, so they have no `model`. `index` is that of the pandas
+    DataFrame that was separated, if its rows are the samples.
     """
 
     summary: Summary
@@ -196,3 +199,69 @@ class Result:
     variances: np.ndarray | None
     model: FittedModel | None
     sketch: Sketch
+    index: Any = None
+
+    def to_frame(self) -> Any:
+        """The means as a pandas DataFrame, on the input's own index or else on its times."""
+        import pandas
+
+        facts, means, index = self.summary.diagnostics, self._means(), self.index
+        if index is None and facts.sample_rate:
+            index = pandas.Index(np.arange(facts.samples) / facts.sample_rate, name="time")
+            if facts.recorded_at:
+                index = facts.recorded_at + pandas.to_timedelta(index, "s")
+        return pandas.DataFrame(means.T, index, [f"source {row}" for row in range(len(means))])
+
+    def without(self, signals: Any, sources: int | Sequence[int]) -> Any:
+        """The signals that were separated, less these sources: in the same layout and type.
+
+        Noise, drift and gaps stay as they were. A DataFrame keeps its index and other columns.
+        """
+        part, names = (
+            self._part_of(np.atleast_1d(sources).tolist()),
+            self.summary.diagnostics.channels,
+        )
+        if hasattr(signals, "columns") and hasattr(signals, "iloc"):
+            labels = {str(label): label for label in signals.columns}
+            if len(signals) == part.shape[1] and labels.keys() >= set(names):
+                cleaned = signals.copy()
+                cleaned[[labels[name] for name in names]] -= part.T
+                return cleaned
+        elif hasattr(signals, "signals"):
+            return replace(signals, signals=self.without(signals.signals, sources))
+        else:
+            for view in (part, part.T, part.squeeze()):
+                if np.shape(signals) == view.shape:
+                    return (
+                        np.asarray(signals, float) if isinstance(signals, list) else signals
+                    ) - view
+        raise InvalidRecord(
+            f"without needs what was separated: {part.shape[1]:,} samples of {str(names)[:200]}. "
+            "If that was a file, or had lost rows, pass the Record that formats.read gives."
+        )
+
+    def _means(self) -> np.ndarray:
+        if self.means is None:
+            raise InvalidSpec('This result has no arrays. Separate one record with keep="all".')
+        return self.means
+
+    def _part_of(self, sources: list[int]) -> np.ndarray:
+        """What these sources add to each channel, (channels, samples)."""
+        summary, means = self.summary, self._means()
+        if summary.mixing is None:
+            raise InvalidSpec("without needs a linear model: here the sources do not add up.")
+        if any(source not in range(len(means)) for source in sources):
+            raise InvalidSpec(f"There are {len(means)} sources, numbered from 0. Got {sources}.")
+        chosen = sorted(set(sources))
+        mixing = np.array(summary.mixing, complex)[:, chosen]
+        for column, source in zip(mixing.T, (summary.sources[i] for i in chosen), strict=True):
+            if source.shape and source.phases:
+                column[:] = source.shape * np.exp(1j * np.array(source.phases))
+        rate = summary.diagnostics.sample_rate or 1
+        lags = np.array([channel.lag * rate for channel in summary.channel_health])
+        if not mixing.imag.any() and not lags.any():
+            return mixing.real @ means[chosen]
+        # A complex shape and a lag each turn the phase. Padded, so that the ends do not meet.
+        size = 2 * means.shape[1]
+        delays = np.exp(-2j * np.pi * np.outer(lags, np.fft.rfftfreq(size)))
+        return np.fft.irfft(delays * (mixing @ np.fft.rfft(means[chosen], size)))[:, : size // 2]
