@@ -1,6 +1,10 @@
 """Tests that play the part of a worker, or of an API with other settings."""
 
 import asyncio
+import functools
+from dataclasses import replace
+
+import numpy as np
 
 from tests.service.records import QUICK, mixed
 from unbraid_core import Spec, make_record, separate
@@ -16,6 +20,19 @@ def worker(api, lease_seconds=600):
 
 def solve(leases, lease):
     return separate(leases.input(lease)[0][0], lease.job.spec, device="cpu")
+
+
+@functools.cache
+def small():
+    return separate(make_record(mixed()), Spec(**QUICK), device="cpu")
+
+
+def result_of(megabytes, seed=0):
+    """A result whose means are that large, and cannot be packed smaller."""
+    means = np.random.default_rng(seed).random((2, int(megabytes * 125_000)), np.float32)
+    summary = small().summary.model_copy(deep=True)
+    summary.diagnostics.samples = means.shape[1]
+    return replace(small(), means=means, summary=summary)
 
 
 def submit_with(api, deadline=None, **settings):

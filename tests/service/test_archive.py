@@ -1,22 +1,19 @@
 """Results that leave Redis, for a folder and for S3. The tests play the workers."""
 
 import contextlib
-import functools
 import io
 import os
 import shutil
 import threading
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from tests.running import Service, eventually
-from tests.service.acting import submit_with, worker
+from tests.service.acting import result_of, small, submit_with, worker
 from tests.service.records import QUICK, metric, mixed, refused
 from tests.service.seaweed import seaweed
-from unbraid_core import Spec, make_record, separate
 from unbraid_store import archive
 from unbraid_store.archive import Archive
 from unbraid_store.archiver import Archiver
@@ -95,16 +92,6 @@ def hurry(api):
         redis.zadd("unbraid:blobs", {entry: 0}, xx=True)
     for job in redis.zrange("unbraid:resident", 0, -1):
         redis.hdel(b"unbraid:job:" + job, "moving_until")
-
-
-@functools.cache
-def small():
-    return separate(make_record(mixed()), Spec(**QUICK), device="cpu")
-
-
-def result_of(megabytes, seed=0):
-    means = np.random.default_rng(seed).random((2, int(megabytes * 125_000)), np.float32)
-    return replace(small(), means=means)
 
 
 def finish(api, result, **settings):
