@@ -19,13 +19,20 @@ READY_SECONDS = 300
 
 
 @contextlib.contextmanager
-def temporary_service(workers: int = 1) -> Iterator[httpx.Client]:
-    """A client for a warm service on a free port, whose data goes with it."""
+def temporary_service(
+    workers: int = 1, data_dir: Path | None = None, **settings: str
+) -> Iterator[httpx.Client]:
+    """A client for a warm service on a free port. Without `data_dir`, its data goes with it."""
     # Settings meant for a real deployment must not send our jobs there.
     environment = {name: value for name, value in os.environ.items() if "UNBRAID_" not in name}
+    environment |= {f"UNBRAID_{name.upper()}": value for name, value in settings.items()}
     with tempfile.TemporaryDirectory(prefix="unbraid-") as folder:
         log = Path(folder, "log")
-        options = ["--port=0", f"--data-dir={folder}/data", f"--workers={workers}"]
+        options = [
+            "--port=0",
+            f"--data-dir={data_dir or Path(folder, 'data')}",
+            f"--workers={workers}",
+        ]
         with log.open("wb") as output:
             service = subprocess.Popen(
                 [sys.executable, "-P", "-m", "unbraid_cli", "serve", *options],

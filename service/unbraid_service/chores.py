@@ -43,16 +43,16 @@ def upkeep(jobs: Jobs, refusals: Refusals) -> list[Coroutine[Any, Any, None]]:
         "rewriting the log": Compactor(redis, settings).step,
     }
     return [
-        _repeat("reaping", reap, min(0.5, settings.lease_seconds / 10)),
-        _repeat("counting refusals", refusals.save, 1),
+        repeat("reaping", reap, min(0.5, settings.lease_seconds / 10)),
+        repeat("counting refusals", refusals.save, 1),
         *(
-            _repeat(name, functools.partial(asyncio.to_thread, step), 1)
+            repeat(name, functools.partial(asyncio.to_thread, step), 1)
             for name, step in blocking.items()
         ),
     ]
 
 
-async def _repeat(name: str, step: Callable[[], Awaitable[object]], seconds: float) -> None:
+async def repeat(name: str, step: Callable[[], Awaitable[object]], seconds: float) -> None:
     """Pause between steps, but not after one that returns a true value: there may be more to do."""
     while True:
         try:

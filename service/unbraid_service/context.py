@@ -26,7 +26,7 @@ class Context:
         self.settings = settings
         self.spool = spool
         self.jobs = Jobs(settings)
-        self.waiter = self.endings = JobWaiter(self.jobs)
+        self.waiter = JobWaiter(self.jobs)
         self.refusals = Refusals(self.jobs.redis)
         self.sessions = Sessions(self.jobs.redis)
         # Uploads wait on disk. This bounds how many large records are in memory at once.

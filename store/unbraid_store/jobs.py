@@ -25,7 +25,6 @@ from unbraid_store.errors import (
     StoreUnavailable,
 )
 from unbraid_store.job import Job, Status, Submission, checked_id
-from unbraid_store.settings import SPARE_DISK as SPARE_DISK
 from unbraid_store.settings import Settings
 
 # A page of a list ends early, with a cursor, after looking at this many jobs.
@@ -103,7 +102,7 @@ class Jobs:
             "digest": once and once.digest,
             "input_bytes": (size := bundles.size(content)),
             "queue_depth": self.settings.queue_depth,
-            "disk_free": self.disk_free(),
+            "disk_free": self.settings.disk_free(),
             "list": (name := submission.options.baseline) and entries.job_list_key(owner, name),
         }
         fields = submission.fields() | {
@@ -136,9 +135,6 @@ class Jobs:
             await pipeline.execute()
         inline = [] if large else list(itertools.chain(*content.items()))
         return await self._submit(inline, **terms, fields=fields, input_fields=len(content))
-
-    def disk_free(self) -> int | None:
-        return self.settings.disk_free()
 
     async def first_with(self, owner: str, once: IdempotencyKey) -> Job | None:
         """The job that this very request made before, if it is still kept."""
@@ -237,7 +233,7 @@ class Jobs:
         return [job_id.decode() for job_id in reaped]
 
     async def stats(self) -> QueueStats:
-        figures, flat = await self._stats(disk_free=self.disk_free())
+        figures, flat = await self._stats(disk_free=self.settings.disk_free())
         pairs = zip(flat[::2], flat[1::2], strict=True)
         return QueueStats(
             orjson.loads(figures), {name.decode(): int(value) for name, value in pairs}

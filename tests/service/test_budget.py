@@ -12,7 +12,7 @@ LARGEST = {"method": "tcl", "depth": 64, "restarts": 64}
 
 
 def check(channels, model, **settings):
-    record = make_record(mixed(samples=500, channels=channels))
+    record = make_record(mixed(samples=500, channels=channels), time_axis=0)
     budget.check(record, Spec(**model), Settings(**settings))
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 import redis
+import torch
 
 from tests.running import Service, eventually
 from tests.service.acting import result_of, solve, worker
@@ -17,6 +18,8 @@ from tests.service.records import QUICK, mixed
 from tests.service.seaweed import free_ports
 from unbraid_cli import embedded, redis_log
 from unbraid_cli.supervisor import die_with_parent
+from unbraid_core import devices
+from unbraid_core.errors import InvalidSpec
 from unbraid_service import downloads
 from unbraid_store import inspection
 from unbraid_store.compaction import Compactor
@@ -131,6 +134,21 @@ def test_after_a_failover_everything_follows_the_new_primary(short):
 
                 assert service.result(after).status_code == 200
                 assert service.job(before) == before
+
+
+def test_a_gpu_that_torch_cannot_use_is_passed_over(monkeypatch, caplog):
+    def no_kernels(*_, **__):
+        raise RuntimeError("CUDA error: no kernel image is available")
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch, "ones", no_kernels)
+    monkeypatch.setattr(devices, "_fault", devices._fault.__wrapped__)  # without its cache
+
+    assert devices.resolve("auto").type == "cpu"
+    assert "no kernel image" in caplog.text
+    with pytest.raises(InvalidSpec, match="no kernel image"):
+        devices.resolve("cuda:0")
 
 
 def write_log(folder, content):

@@ -20,7 +20,7 @@ if not live then
 end
 
 call('HSET', job, 'summary', ARGV[2], 'progress', 1, 'saved_by', args.token)
-if args.entry then record(args.entry, field(id, 'created_at'), unpack(ARGV, 3)) end
+if args.entry then record(args.entry, field(id, 'created_at')) end
 local finished = close(id, 'succeeded')
 local expires = tonumber(field(id, 'expires_at'))
 local arrays_expire = math.min(finished + field(id, 'arrays_seconds') * 1e6, expires)
