@@ -11,7 +11,7 @@ from unbraid_core.monitoring.baseline import InvalidBaseline
 from unbraid_core.pipeline.validation import check_request
 from unbraid_core.types.result import FittedModel
 from unbraid_service.context import Context
-from unbraid_store import results, webhooks
+from unbraid_store import budget, results, webhooks
 from unbraid_store.bundles import INLINE_BYTES
 from unbraid_store.errors import BaselineNotFound, JobNotFound
 from unbraid_store.job import Job, Submission
@@ -41,6 +41,7 @@ async def submit(app: Context, owner: str, submission: Submission, key: str | No
         model = await _model_of(app, owner, options.model.from_job)
         submission = dataclasses.replace(submission, model=model)
     await aside_if_large(check_request, records, options, submission.model)
+    budget.check(records[0], options.model, app.settings)
     return await app.jobs.submit(owner, submission, keyed)
 
 

@@ -104,6 +104,8 @@ def test_sizes_past_the_limits_are_refused(capped):
     refused(capped.submit(("a.npy", header.getvalue())), 413, "too_large", "100,000,000")
     refused(capped.submit(mixed(samples=600, channels=257)), 413, "too_large", "256")
     refused(capped.submit(long, model={"sources": 64}), 413, "too_large", "keep")
+    endless_fit = {"method": "tcl", "depth": 64, "restarts": 64, "steps": 1_000_000}
+    refused(capped.submit(mixed(), model=endless_fit), 413, "too_large", "model.steps")
     refused(capped.submit([("a.csv", b"1")] * 300), 413, "too_large", "fewer files")
     refused(capped.http.post("/separate", content=endless, headers=JSON), 413, "too_large", "64 MB")
 
