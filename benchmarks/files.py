@@ -11,12 +11,14 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
+import edfio
 import h5py
 import numpy as np
 import openpyxl
 import polars as pl
 import pymseed
 import pyuff
+import soundfile
 from nptdms import ChannelObject, TdmsFile, TdmsWriter
 from python_calamine import CalamineWorkbook
 from scipy.io import loadmat, savemat, wavfile
@@ -77,6 +79,11 @@ def write_mseed(path: Path, signals: np.ndarray) -> None:
     traces.to_file(path, encoding=pymseed.DataEncoding.FLOAT64, format_version=2)
 
 
+def write_bdf(path: Path, signals: np.ndarray) -> None:
+    leads = [edfio.BdfSignal(row, RATE, label=f"lead {i}") for i, row in enumerate(signals)]
+    edfio.Bdf(leads).write(path)
+
+
 WRITERS: dict[str, Callable[[Path, np.ndarray], object]] = {
     "a.csv": lambda path, signals: frame(signals).write_csv(path),
     "stamped.csv": write_stamped,
@@ -96,6 +103,7 @@ WRITERS: dict[str, Callable[[Path, np.ndarray], object]] = {
     "a.tdms": write_tdms,
     "a.uff": write_uff,
     "a.mseed": write_mseed,
+    "a.bdf": write_bdf,
 }
 BARE: dict[str, Callable[[Path], object]] = {
     "a.csv": pl.read_csv,
@@ -110,7 +118,8 @@ BARE: dict[str, Callable[[Path], object]] = {
     "a.xlsx": lambda path: (
         CalamineWorkbook.from_path(path).get_sheet_by_index(0, load_merged_cells=False).to_python()
     ),
-    "a.wav": wavfile.read,
+    "a.wav": soundfile.read,
+    "a.bdf": lambda path: [signal.data for signal in edfio.read_bdf(path).signals],
     "a.tdms": TdmsFile.read,
     "a.uff": lambda path: pyuff.UFF(str(path)).read_sets(),
     "a.mseed": lambda path: pymseed.MS3TraceList(path, unpack_data=True),
@@ -192,7 +201,7 @@ def main() -> None:
     print(f"\n{'write':<12} {'MB':>8} {'s':>9}")
     means = np.random.default_rng(0).normal(size=(CHANNELS, arguments.samples)).astype(np.float32)
     result = (summary_of(CHANNELS, arguments.samples), means, means**2)
-    for writer in (export.to_json, export.to_npz, export.to_csv):
+    for writer in (export.to_json, export.to_npz, export.to_csv, export.to_wav):
         seconds = best_of(partial(writer, *result), clock)
         print(f"{writer.__name__:<12} {len(writer(*result)) / 1e6:8.1f} {seconds:9.4f}")
     modes = partial(export.modes_csv, result[0])

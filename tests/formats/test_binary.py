@@ -39,7 +39,10 @@ def test_each_format_is_known_by_its_content(saved, signals, tmp_path, name):
     assert record.sample_rate == (None if name.endswith(".npy") else 100)
 
 
-@pytest.mark.parametrize("name", [name for name in WRITERS if not name.endswith((".csv", ".txt"))])
+READ_IN_PART = (".csv", ".txt", ".wav", ".tdms", ".mseed", ".bdf")
+
+
+@pytest.mark.parametrize("name", [name for name in WRITERS if not name.endswith(READ_IN_PART)])
 def test_a_truncated_file_is_refused(saved, refusal, name):
     path = saved(name)
     path.write_bytes(path.read_bytes()[: int(path.stat().st_size * 0.8) | 1])

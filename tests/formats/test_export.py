@@ -9,6 +9,7 @@ from scipy.io import wavfile
 from benchmarks.files import summary_of
 from unbraid_core.errors import InvalidRecord
 from unbraid_core.formats import export
+from unbraid_core.types.result import Window
 
 MEANS = np.random.default_rng(0).normal(size=(50, 2)).astype(np.float32).T
 
@@ -35,7 +36,7 @@ def test_every_format_holds_the_same_numbers(sources, posterior):
     assert json.loads(as_npz["summary"].item())["sources"] == as_json["sources"]
     expected = [np.arange(50) / 100, *means, *(variances if posterior else [])]
     np.testing.assert_array_equal(np.float32(table).T, np.float32(expected))
-    assert header[: 1 + sources] == ["time", "mean_0", "mean_1"][: 1 + sources]
+    assert header[: 1 + sources] == ["time (s)", "mean_0", "mean_1"][: 1 + sources]
 
 
 @pytest.mark.parametrize("name", ["=1+1", "+a", "-a", "@a", " =a", "\ta"])
@@ -58,3 +59,26 @@ def test_sources_as_sound():
 def test_sound_needs_a_rate(rate, said):
     with pytest.raises(InvalidRecord, match=said):
         export.wav_bytes(MEANS, rate)
+
+
+def test_times_count_from_the_start_of_the_file():
+    summary = summary_of(2, 50)
+    summary.diagnostics.window = (60.0, 60.5)
+    _, first, *_, last = rows(export.to_csv(summary, MEANS, None))
+    assert (first[0], last[0]) == ("60.0", "60.49")
+
+
+def test_modes_have_units_and_names_that_excel_can_read():
+    plain = export.modes_csv(summary_of(2, 50))
+    assert plain.startswith(b"source,frequency (Hz),frequency_sd (Hz),damping_ratio,")
+    marked = export.modes_csv(summary_of(2, 50, channels=["Süd", "b"]))
+    assert marked.startswith(b"\xef\xbb\xbfsource,")
+
+
+def test_modes_of_windows():
+    summary = summary_of(2, 50)
+    fields = {"samples": 25, "recorded_at": None, "conditions": {}, "sources": summary.sources}
+    windows = [Window(start=start, channel_health=[], warnings=[], **fields) for start in (0, 9)]
+    header, *modes = rows(export.modes_csv(summary.model_copy(update={"windows": windows})))
+    assert header[:4] == ["start (s)", "recorded_at", "source", "frequency (Hz)"]
+    assert [(mode[0], mode[3]) for mode in modes[1:3]] == [("0.0", "2.0"), ("9.0", "1.0")]

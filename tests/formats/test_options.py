@@ -104,3 +104,15 @@ def test_missing_values(table, signals, dtype):
         read_array(signals.astype(dtype), RecordOptions(**options)),
     ):
         assert np.argwhere(np.isnan(record.signals)).tolist() == [[1, 7], [1, 8]]
+
+
+def test_a_record_says_what_was_read(table):
+    path = table("time,a (g),b,c,temp\ns,,V,,\n", lambda n, v: f"{n / 100},{v},{n // 100}")
+    origin = read(path, window=(0.5, 9), conditions={"t": "temp"}).origin
+    assert (origin.name, origin.window, origin.units) == ("table.csv", (0.5, 2), ["g", "V", ""])
+    assert origin.condition_series == {"t": [0] * 50 + [1] * 100}
+
+
+def test_a_window_without_a_rate_is_in_samples(table):
+    record = read(table("a,b,c\n", "{v}"), window=(50, 150))
+    assert (record.samples, record.warnings[0].code) == (100, "window_in_samples")

@@ -90,6 +90,7 @@ def test_rate_in_the_preamble(table, head, rate):
     [
         (",0,1,2\n", "{n},{v}"),
         ("0,1,2\n", "{v}"),
+        ("a,b,c\n-,-,-\n-----\n", "{v}"),
         ("T,second,time_of_flight\n", "{v}"),
         ("a,b,c\n", lambda n, v: "a,b,c\n" * (n == 90) + v),
         ("a,b,c\n", lambda n, v: ",,\n" * (n == 90) + v),
@@ -173,3 +174,24 @@ def test_an_ambiguous_date_gives_the_rate_but_no_date(table):
 )
 def test_refusals(table, refusal, head, row, keep, said):
     assert said in refusal(table(head, row, keep=keep), InvalidRecord)
+
+
+@pytest.mark.parametrize("head", ["time,a,b,c\n", "Bridge 12\ntime,a,b,c\ns,g,g,g\n", ""])
+@pytest.mark.parametrize("damaged", ["0.0x,1.5,2,3", "0.00,ERR,ERR,ERR", "0.0x", "\0\0\0,1.5"])
+@pytest.mark.parametrize("row", [0, 2])
+def test_a_damaged_row_at_the_start_is_named(table, signals, head, damaged, row):
+    record = read(table(head, lambda n, v: damaged if n == row else f"{n / 100},{v}"))
+    np.testing.assert_array_equal(record.signals[:, -197:], signals[:, 3:])
+    assert record.channels[0] == ("a" if head else "channel 0")
+    assert record.warnings
+
+
+def test_a_log_that_begins_in_mid_row(table):
+    assert "line 1: '234,0.5'" in read(table("234,0.5\n")).warnings[0].message
+
+
+@pytest.mark.parametrize("separator", [" ", "\t", ","])
+@pytest.mark.parametrize("head", ["# t | Mod8/ai0 | b | c 2 |\n", "# | t|Mod8/ai0|b|c 2|\n#----\n"])
+def test_names_between_bars(table, separator, head):
+    record = read(table(head, f"{{t}}{separator}{{v}}", separator=separator))
+    assert (record.channels, record.sample_rate) == (("Mod8/ai0", "b", "c 2"), 100)

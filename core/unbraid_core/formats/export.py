@@ -1,5 +1,6 @@
 """A result as JSON, npz, CSV or WAV. `means` and `variances` are (sources, samples), or None."""
 
+import codecs
 import csv
 import io
 from collections.abc import Iterable, Sequence
@@ -9,13 +10,20 @@ import numpy as np
 import orjson
 
 from unbraid_core.errors import InvalidRecord
-from unbraid_core.types.result import Summary
+from unbraid_core.types.result import Source, Summary
 
 # What a spreadsheet takes for the start of a formula, in half and full width.
 FORMULA_STARTS = tuple("=+-@＝＋－＠")
 # Players clip at 1, and overshoot a little when they resample.
 WAV_PEAK = 0.9
-MODE_FIELDS = ("frequency", "frequency_sd", "damping_ratio", "damping_ratio_sd", "mpc")
+MODE_FIELDS = (
+    "frequency",
+    "frequency_sd",
+    "damping_ratio",
+    "damping_ratio_sd",
+    "mpc",
+    "explained_variance",
+)
 
 
 def to_json(summary: Summary, means: np.ndarray | None, variances: np.ndarray | None) -> bytes:
@@ -45,11 +53,13 @@ def to_npz(summary: Summary, means: np.ndarray | None, variances: np.ndarray | N
 
 
 def to_csv(summary: Summary, means: np.ndarray | None, variances: np.ndarray | None) -> bytes:
-    """One row per sample: the time, each source's mean, then each one's variance."""
+    """One row per sample: the time in the record, each source's mean, then each one's variance."""
     import polars as pl
 
     rate, steps = summary.diagnostics.sample_rate, np.arange(summary.diagnostics.samples)
-    columns = {"time": steps / rate} if rate else {"sample": steps}
+    if summary.diagnostics.window is not None:
+        steps += round(summary.diagnostics.window[0] * (rate or 1))
+    columns = {"time (s)": steps / rate} if rate else {"sample": steps}
     for kind, rows in (("mean", means), ("variance", variances)):
         if rows is not None:
             columns |= {f"{kind}_{source}": row for source, row in enumerate(rows)}
@@ -84,23 +94,43 @@ def wav_bytes(rows: np.ndarray, sample_rate: float | None) -> bytes:
 
 
 def modes_csv(summary: Summary) -> bytes:
-    """One row per mode, with its shape and phase at each channel."""
+    """One row per mode, with its shape at each channel. With windows, one for each of each."""
     channels = summary.diagnostics.channels
-    header = ["source", *MODE_FIELDS, "explained_variance"]
-    header += [f"{name} {part}" for part in ("shape", "phase") for name in channels]
-    blank = [None] * len(channels)
-    rows = [
+    hertz = "Hz" if summary.diagnostics.sample_rate else "cycles/sample"
+    header = [
+        "source",
+        *(f"{f} ({hertz})" if f.startswith("frequency") else f for f in MODE_FIELDS),
+    ]
+    header += [f"{name} {part}" for part in ("shape", "phase", "shape_sd") for name in channels]
+    header.append("confidence")
+    if summary.windows is None:
+        rows = [header, *_mode_rows(summary.sources, len(channels))]
+    else:
+        rows = [["start (s)", "recorded_at", *header]]
+        rows += [
+            [window.start, window.recorded_at and window.recorded_at.isoformat(), *row]
+            for window in summary.windows
+            for row in _mode_rows(window.sources, len(channels))
+        ]
+    table = table_csv(rows)
+    # Without this mark, Excel reads the names in the computer's own code page.
+    return table if table.isascii() else codecs.BOM_UTF8 + table
+
+
+def _mode_rows(sources: Sequence[Source], channels: int) -> list[list[Any]]:
+    blank = [None] * channels
+    return [
         [
             index,
             *(getattr(source, field) for field in MODE_FIELDS),
-            source.explained_variance,
             *(source.shape or blank),
             *(source.phases or blank),
+            *(source.shape_sd or blank),
+            source.confidence,
         ]
-        for index, source in enumerate(summary.sources)
+        for index, source in enumerate(sources)
         if source.kind == "mode"
     ]
-    return table_csv([header, *rows])
 
 
 def table_csv(rows: Iterable[Sequence[object]]) -> bytes:

@@ -1,6 +1,6 @@
 """A polars table as columns: numbers, times and text."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import polars as pl
@@ -16,10 +16,15 @@ QUANTITY = (
 
 
 def frame_columns(
-    frame: pl.DataFrame, names: Sequence[str], stamps: Sequence[int], notices: list[Notice]
+    frame: pl.DataFrame,
+    names: Sequence[str],
+    stamps: Mapping[int, str | None],
+    notices: list[Notice],
 ) -> list[Column]:
-    """`stamps` are the indices of the text columns that hold dates or times."""
-    times = _times([frame[:, index] for index in stamps], notices)
+    """`stamps` has the index of each text column of dates or times, with any zone stated for it."""
+    times = _times(
+        [frame[:, index] for index in stamps], next(filter(None, stamps.values()), None), notices
+    )
     columns = []
     for name, series in zip(names, frame, strict=True):
         if series.null_count() == frame.height:
@@ -37,7 +42,9 @@ def frame_columns(
     return columns
 
 
-def _times(columns: list[pl.Series], notices: list[Notice]) -> dict[str, np.ndarray]:
+def _times(
+    columns: list[pl.Series], zone: str | None, notices: list[Notice]
+) -> dict[str, np.ndarray]:
     """Parse each column of stamps. A date and a time of day in separate columns become one."""
     examples = {series.name: str(series.drop_nulls().first()).strip() for series in columns}
     dates = [s for s in columns if has_date(examples[s.name]) and not has_time(examples[s.name])]
@@ -46,7 +53,7 @@ def _times(columns: list[pl.Series], notices: list[Notice]) -> dict[str, np.ndar
         whole = series
         if dates and not has_date(examples[series.name]):
             whole = dates[0].str.strip_chars().forward_fill() + " " + series.str.strip_chars()
-        times[series.name], remarks = parse_stamps(whole)
+        times[series.name], remarks = parse_stamps(whole, zone)
         notices += remarks
     return times
 

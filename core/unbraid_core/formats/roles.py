@@ -4,6 +4,7 @@ import numpy as np
 
 from unbraid_core.formats import vocabulary
 from unbraid_core.formats.contents import Column, Role
+from unbraid_core.formats.time.units import UnknownUnit
 
 # This many values settle nearly every column, however long it is.
 PROBE = 2000
@@ -61,14 +62,20 @@ def _join_calendar(columns: list[Column]) -> None:
 def _apply_rate_column(columns: list[Column]) -> None:
     """A column such as dt or sample_rate that repeats one value gives the others their rate."""
     for column in columns:
-        if (
-            column.role
-            or column.values.dtype.kind in "Mm"
-            or not vocabulary.stated_rate(column.name, 1)
-        ):
+        setting, _ = vocabulary.rate_setting(column.name)
+        if column.role or column.values.dtype.kind in "Mm" or setting is None:
             continue
         values = np.unique(_present(column.values))
-        if len(values) == 1 and (rate := vocabulary.stated_rate(column.name, float(values[0]))):
+        if len(values) != 1:
+            continue
+        try:
+            rate = vocabulary.stated_rate(column.name, float(values[0]), column.unit)
+        except UnknownUnit as fault:
+            column.role = "setting"
+            for other in columns:
+                other.fault = other.fault or fault
+            continue
+        if rate:
             column.role = "setting"
             for other in columns:
                 other.rate = other.rate or rate
@@ -97,7 +104,7 @@ def _could_be_time(column: Column, leading: bool) -> bool:
     name = vocabulary.words(vocabulary.leaf(column.name))
     if column.role == "ramp":
         has_other_unit = column.unit or vocabulary.BRACKETS.search(column.name)
-        return not has_other_unit and not any(word.startswith("freq") for word in name)
+        return not has_other_unit and not vocabulary.is_other_axis(column.name)
     if column.role != "sensor" or not (vocabulary.is_t(column.name) or (leading and not name)):
         return False
     head = _present(column.values[:PROBE])
@@ -132,9 +139,10 @@ def _is_steady(steps: np.ndarray) -> bool:
 
 def _is_staircase(head: np.ndarray) -> bool:
     """Whether values are like an even clock's that was written with too few digits."""
+    if (np.diff(head) < 0).any():
+        return False
     levels, lengths = np.unique(head, return_counts=True)
-    in_order = bool((np.diff(head) >= 0).all())
-    return in_order and _is_even(levels) and bool(np.ptp(lengths[1:-1]) <= 1)
+    return _is_even(levels) and bool(np.ptp(lengths[1:-1]) <= 1)
 
 
 def _is_even(head: np.ndarray) -> bool:

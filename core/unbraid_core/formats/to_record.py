@@ -1,44 +1,135 @@
 """From the columns of one or more files to a `Record`, as the options ask."""
 
+import math
+import re
+from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import datetime
 
 import numpy as np
 
 from unbraid_core.errors import InvalidRecord
-from unbraid_core.formats.contents import Column, Contents, check_shape, left_out, without_markers
+from unbraid_core.formats.contents import (
+    Column,
+    Contents,
+    NoRecord,
+    check_shape,
+    left_out,
+    without_markers,
+)
 from unbraid_core.formats.roles import assign_roles
-from unbraid_core.formats.selection import channel_names, find
-from unbraid_core.formats.time.alignment import Aligned, align
+from unbraid_core.formats.selection import LONGEST_NAME, channel_names, find
+from unbraid_core.formats.time.alignment import Grid, place, shared_grid
 from unbraid_core.formats.time.streams import Stream, find_streams
-from unbraid_core.formats.vocabulary import is_time
+from unbraid_core.formats.time.units import not_in_time
+from unbraid_core.formats.vocabulary import is_other_axis, is_time
 from unbraid_core.limits import FEWEST_SAMPLES
 from unbraid_core.types.messages import listing, quote
 from unbraid_core.types.read_options import RecordOptions
-from unbraid_core.types.record import Record, make_record
+from unbraid_core.types.record import Origin, Record, make_record
 from unbraid_core.types.result import Notice
 
 # After a separator that ends each line, and LabVIEW's two.
 USUALLY_EMPTY = ("", "X_Value", "Comment")
+# A condition's course is kept as this many means, for the windows of a long record.
+CONDITION_PARTS = 2048
 WHY_LEFT_OUT = {
     "text": "text, not numbers",
     "ramp": "it only goes in equal steps. Name it in columns to use it",
     "time": "a time column is not a channel",
     "counter": "a row counter is not a channel",
     "setting": "it gives the sample rate",
+    "events": "it holds event codes. Name it in columns or labels to use it",
     "empty": "it holds no values",
 }
 
 
-def build_record(files: Sequence[Contents], options: RecordOptions) -> Record:
+@dataclass(frozen=True)
+class Selection:
+    """The columns that the options ask for, and the grid that they share."""
+
+    channels: list[Column]
+    names: list[str]
+    labels: Column | None
+    conditions: dict[str, Column | float]
+    grid: Grid
+    options: RecordOptions
+    origin: Origin
+    notices: list[Notice]
+
+    def record(self, window: range) -> Record:
+        """These samples of the grid."""
+        notices = [*self.notices, *self.grid.notices]
+        values = place(self.grid, window, self.labels, notices)
+        series = {
+            name: _in_window(column, values, window, self.grid.length)
+            for name, column in self.conditions.items()
+            if isinstance(column, Column)
+        }
+        given = {
+            name: each for name, each in self.conditions.items() if not isinstance(each, Column)
+        }
+        means = given | {
+            name: float(np.nanmean(each, dtype=np.float64)) for name, each in series.items()
+        }
+        seconds = tuple(edge / (self.grid.rate or 1.0) for edge in (window.start, window.stop))
+        facts = {
+            "window": seconds if self.options.window else None,
+            "condition_series": {name: _part_means(each) for name, each in series.items()},
+        }
+        return make_record(
+            np.stack([values[column] for column in self.channels]),
+            self.grid.rate,
+            channels=self.names,
+            time_axis=1,
+            labels=self._labels(values, window),
+            recorded_at=self.options.recorded_at or _as_datetime(self.grid.date_at(window.start)),
+            conditions={name: means[name] for name in self.conditions},
+            warnings=list({each.message: each for each in notices}.values()),
+            origin=self.origin.model_copy(update=facts),
+        )
+
+    def _labels(self, values: dict[Column, np.ndarray], window: range) -> np.ndarray | None:
+        if self.labels is not None:
+            # A label holds until the next one, so that gaps and sparse markers have one too.
+            own = values[self.labels]
+            known = ~np.isnan(own)
+            return own[
+                np.maximum.accumulate(np.where(known, np.arange(len(own)), np.argmax(known)))
+            ]
+        if self.options.labels is None:
+            return None
+        given = np.asarray(self.options.labels)
+        return given[window.start : window.stop] if len(given) == self.grid.length else given
+
+
+def build_record(files: Sequence[Contents], options: RecordOptions, name: str = "") -> Record:
+    selection = select(files, options, name)
+    grid = selection.grid
+    if options.window and grid.rate is None:
+        message = (
+            "There is no sample rate, so window was taken in samples and not in seconds. "
+            "Set sample_rate."
+        )
+        selection.notices.append(Notice(code="window_in_samples", message=message))
+    return selection.record(grid.window(options.window))
+
+
+def select(
+    files: Sequence[Contents], options: RecordOptions, name: str, trim: bool = True
+) -> Selection:
+    """`trim` keeps only the stretch that all channels share, where that is most of the record."""
+    refuse_short(files)
     for contents in files:
-        _refuse_short(contents)
         assign_roles(contents.columns)
+        if options.columns is None:
+            _refuse_spectrum(contents.columns)
     notices = [notice for contents in files for notice in contents.notices]
     labels = _one(files, options.labels, "labels") if isinstance(options.labels, str) else None
     conditions = {
-        name: _one(files, value, "conditions") if isinstance(value, str) else value
-        for name, value in (options.conditions or {}).items()
+        key: _one(files, value, "conditions") if isinstance(value, str) else value
+        for key, value in (options.conditions or {}).items()
     }
     extras = [each for each in (labels, *conditions.values()) if isinstance(each, Column)]
     channels = _channels(files, options, extras, notices)
@@ -54,31 +145,63 @@ def build_record(files: Sequence[Contents], options: RecordOptions) -> Record:
     for contents in files:
         own = [column for column in dict.fromkeys(used) if column in contents.columns]
         streams += find_streams(contents.columns, own, options.sample_rate)
-    aligned = align(streams, options, labels)
-    if aligned.rate is None:
+    grid = shared_grid(streams, options.sample_rate, trim)
+    if grid.rate is None:
         _refuse_unread_time(files)
-
-    return make_record(
-        np.stack([aligned.values[column] for column in channels]),
-        aligned.rate,
-        channels=channel_names(files, channels) if options.channels is None else options.channels,
-        time_axis=1,
-        labels=_labels(labels, options, aligned),
-        recorded_at=options.recorded_at or _as_datetime(aligned.start),
-        conditions={name: _condition(value, aligned) for name, value in conditions.items()},
-        warnings=list({each.message: each for each in notices + aligned.notices}.values()),
+    if not all(stream.start is not None for stream in streams):
+        notices += _repeated_names(files, channels)
+    units = [_unit(column) for column in channels]
+    datasets = dict.fromkeys(contents.dataset for contents in files if contents.dataset)
+    origin = Origin(
+        name=name[:LONGEST_NAME],
+        dataset=", ".join(datasets)[:LONGEST_NAME] or None,
+        units=units if any(units) else None,
     )
+    names = channel_names(files, channels) if options.channels is None else options.channels
+    return Selection(channels, names, labels, conditions, grid, options, origin, notices)
 
 
-def _refuse_short(contents: Contents) -> None:
+def refuse_short(files: Sequence[Contents]) -> None:
     """So few rows cannot be told apart as times and sensors; `make_record` says how few."""
-    longest = max((len(column.values) for column in contents.columns), default=0)
-    if longest < FEWEST_SAMPLES:
-        try:
-            make_record(np.zeros(longest))
-        except InvalidRecord as error:
-            where = f"{quote(contents.file)}: " if contents.file else ""
-            raise InvalidRecord(f"{where}{error}") from None
+    for contents in files:
+        longest = max((len(column.values) for column in contents.columns), default=0)
+        if longest < FEWEST_SAMPLES:
+            try:
+                make_record(np.zeros(longest))
+            except InvalidRecord as error:
+                where = f"{quote(contents.file)}: " if contents.file else ""
+                raise NoRecord(f"{where}{error}") from None
+
+
+def _refuse_spectrum(columns: list[Column]) -> None:
+    if not any(column.role == "time" for column in columns):
+        for column in columns:
+            if column.role in ("ramp", "counter") and is_other_axis(column.name, column.unit):
+                error = not_in_time(f"{column.name} {column.unit}".strip())
+                raise InvalidRecord(f"{error} If they are in time, name the channels in columns.")
+
+
+def _repeated_names(files: Sequence[Contents], channels: list[Column]) -> list[Notice]:
+    """Set-ups that each count time from zero look like simultaneous files."""
+    uses = Counter(
+        name
+        for contents in files
+        for name in {column.name for column in contents.columns if column in channels}
+    )
+    if not (repeated := [quote(name) for name, count in uses.items() if name and count > 1]):
+        return []
+    message = (
+        f"Several files have {listing(repeated, 200)}, and no dates show that they were recorded "
+        "at the same time. They were read as if they were. If they are the set-ups of a roving "
+        "test, set setups."
+    )
+    return [Notice(code="taken_as_simultaneous", message=message)]
+
+
+def _unit(column: Column) -> str:
+    """From the unit row or the file's properties, else from brackets that end the name."""
+    unit = column.unit or "".join(re.findall(r"[(\[][^()\[\]]*[)\]]$", column.name))
+    return unit.strip(" ()[]")[:40]
 
 
 def _refuse_unread_time(files: Sequence[Contents]) -> None:
@@ -106,11 +229,11 @@ def _channels(
         asked = [column for column in every if column not in extras]
         channels = [c for c in asked if c.role == "sensor" and len(c.values) >= FEWEST_SAMPLES]
         asked = [c for c in asked if c.role != "empty" or c.name not in USUALLY_EMPTY]
-        remark: tuple[str, ...] = ("text", "ramp", "empty")
+        remark: tuple[str, ...] = ("text", "ramp", "events", "empty")
     else:
         found = [column for each in options.columns for column in find(files, each, "columns")]
         asked = [column for column in dict.fromkeys(found) if column not in extras]
-        channels = [column for column in asked if column.role in ("sensor", "ramp")]
+        channels = [column for column in asked if column.role in ("sensor", "ramp", "events")]
         remark = ("text", "time", "counter", "setting", "empty")
     for role in remark:
         if names := [c.name or f"column {every.index(c)}" for c in asked if c.role == role]:
@@ -127,30 +250,26 @@ def _channels(
     return channels
 
 
-def _labels(column: Column | None, options: RecordOptions, aligned: Aligned) -> np.ndarray | None:
-    if column is not None:
-        # A label holds until the next one, so that gaps and sparse markers have one too.
-        values = aligned.values[column]
-        known = ~np.isnan(values)
-        latest = np.maximum.accumulate(np.where(known, np.arange(len(values)), np.argmax(known)))
-        return values[latest]
-    if options.labels is None:
-        return None
-    given, window = np.asarray(options.labels), aligned.window
-    return given[window.start : window.stop] if len(given) == aligned.full_length else given
-
-
-def _condition(value: Column | float, aligned: Aligned) -> float:
-    if not isinstance(value, Column):
-        return value
-    values = aligned.values.get(value, value.values)
-    present = values[np.isfinite(values)]
-    if len(present) == 0:
+def _in_window(
+    column: Column, placed: dict[Column, np.ndarray], window: range, length: int
+) -> np.ndarray:
+    """A condition's values. One that was logged at another rate is taken to span the record."""
+    share = len(column.values) / length
+    own = column.values[math.floor(window.start * share) : math.ceil(window.stop * share)]
+    values = placed.get(column, own)
+    if not np.isfinite(values).any():
         raise InvalidRecord(
-            f"conditions names {quote(value.name)}, which has no value inside the window. "
+            f"conditions names {quote(column.name)}, which has no value inside the window. "
             "Give a number in its place."
         )
-    return float(present.mean(dtype=np.float64))
+    return np.where(np.isfinite(values), values, np.nan)
+
+
+def _part_means(values: np.ndarray) -> list[float | None]:
+    edges = np.linspace(0, len(values), min(len(values), CONDITION_PARTS), False).astype(np.int64)
+    sums = np.add.reduceat(np.nan_to_num(values), edges, dtype=np.float64)
+    counts = np.add.reduceat(~np.isnan(values), edges, dtype=np.int64)
+    return [float(total / n) if n else None for total, n in zip(sums, counts, strict=True)]
 
 
 def _as_datetime(start: np.datetime64 | None) -> datetime | None:

@@ -3,6 +3,7 @@
 import datetime
 import re
 import zipfile
+from collections.abc import Iterator
 from pathlib import Path
 
 from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum
@@ -14,9 +15,9 @@ from unbraid_core.limits import check_values
 from unbraid_core.types.read_options import RecordOptions
 
 
-def read(path: Path, options: RecordOptions) -> Contents:
+def read(path: Path, options: RecordOptions, in_parts: bool) -> Iterator[Contents]:
     if zipfile.is_zipfile(path):
-        _check_dimensions(path)
+        check_dimensions(path)
     # From an open file, calamine goes by the content: an upload's path has no suffix.
     with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
         names = [each.name for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
@@ -27,11 +28,11 @@ def read(path: Path, options: RecordOptions) -> Contents:
     name, notices = choose({n: _length(s) for n, s in sheets.items()}, "sheet", options.dataset)
     text = "".join("\t".join(map(_text, row)) + "\n" for row in sheets[name].iter_rows())
     contents = read_text(text, options)
-    contents.notices += notices
-    return contents
+    contents.dataset, contents.notices = name, contents.notices + notices
+    yield contents
 
 
-def _check_dimensions(path: Path) -> None:
+def check_dimensions(path: Path) -> None:
     """calamine holds every cell between a sheet's corners, filled or not."""
     with zipfile.ZipFile(path) as archive:
         for name in archive.namelist():

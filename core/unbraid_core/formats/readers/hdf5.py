@@ -1,9 +1,9 @@
 """HDF5, which NetCDF-4 and MATLAB 7.3 also use. Nothing outside the file is ever opened."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 import h5py
@@ -11,16 +11,25 @@ import numpy as np
 
 from unbraid_core.formats.contents import Contents, check_unpacked, left_out
 from unbraid_core.formats.readers.metadata import LARGEST_SETTING, Metadata
-from unbraid_core.formats.readers.variables import Variable, array_variables, read_variables
+from unbraid_core.formats.readers.netcdf import decoded
+from unbraid_core.formats.readers.variables import (
+    Index,
+    Load,
+    Variable,
+    array_variables,
+    read_variables,
+)
 from unbraid_core.formats.vocabulary import is_time
 from unbraid_core.limits import FEWEST_SAMPLES, MOST_CHANNELS
 from unbraid_core.types.messages import listing, quote
 from unbraid_core.types.read_options import RecordOptions
 
+# NetCDF-4 stores each axis that has no values as an empty array with this name.
+NETCDF_DIMENSION = "This is a netCDF dimension but not a netCDF variable"
 ELSEWHERE = "data in another file is never read. Save the numbers in the file itself"
 
 
-def read(path: Path, options: RecordOptions) -> Contents:
+def read(path: Path, options: RecordOptions, in_parts: bool) -> Iterator[Contents]:
     variables: list[Variable] = []
     metadata, outside = Metadata(), []
     with h5py.File(path, "r", locking=False) as file:
@@ -33,10 +42,9 @@ def read(path: Path, options: RecordOptions) -> Contents:
             if isinstance(item, h5py.Dataset) and item.shape is not None:
                 variables += _scan(name, item, metadata)
         hint = f"{listing(map(quote, outside), 200)}: {ELSEWHERE}." if outside else ""
-        contents = read_variables(variables, metadata, options, hint)
-    if outside:
-        contents.notices.append(left_out(outside, ELSEWHERE))
-    return contents
+        for contents in read_variables(variables, metadata, options, in_parts, hint):
+            contents.notices += [left_out(outside, ELSEWHERE)] if outside else []
+            yield contents
 
 
 def _walk(file: h5py.File) -> Iterator[tuple[str, h5py.HLObject | None]]:
@@ -76,38 +84,35 @@ def _add_attributes(prefix: str, item: h5py.HLObject, metadata: Metadata) -> Non
 
 def _scan(name: str, dataset: h5py.Dataset, metadata: Metadata) -> list[Variable]:
     matlab = dataset.attrs.get("MATLAB_class")
-    load = cache(partial(_load, dataset, matlab is not None))
+    load = partial(_load, dataset, matlab is not None)
+    if NETCDF_DIMENSION in str(dataset.attrs.get("NAME")):
+        return []
     small = dataset.nbytes <= LARGEST_SETTING
     if matlab == b"char":
         if small and dataset.ndim == 2:
-            metadata.add(name, ["".join(map(chr, row)) for row in load()])
+            metadata.add(name, ["".join(map(chr, row)) for row in load(())])
         return []
     is_text = h5py.check_string_dtype(dataset.dtype) is not None
     if is_text and dataset.ndim == 1 and dataset.size >= FEWEST_SAMPLES and is_time(name):
-        return [Variable(name, dataset.shape, cache(partial(_stamps, load)))]
+        return [Variable(name, dataset.shape, partial(_stamps, load))]
     if small and (dataset.size == 1 or is_text):
-        metadata.add(name, load())
+        metadata.add(name, load(()))
     # MATLAB stores its arrays transposed.
     shape = dataset.shape if matlab is None else dataset.shape[::-1]
     return array_variables(name, shape, dataset.dtype, load)
 
 
-def _stamps(load: Callable[[], np.ndarray]) -> np.ndarray:
+def _stamps(load: Load, index: Index) -> np.ndarray:
     import polars as pl
 
     from unbraid_core.formats.time.timestamps import parse_stamps
 
-    return parse_stamps(pl.Series(load().tolist()).cast(pl.String))[0]
+    return parse_stamps(pl.Series(load(index).tolist()).cast(pl.String))[0]
 
 
-def _load(dataset: h5py.Dataset, transposed: bool) -> np.ndarray:
-    chunk = math.prod(dataset.chunks or ()) * dataset.dtype.itemsize
-    check_unpacked(max(dataset.nbytes, chunk))
-    array, attributes = np.asarray(dataset[()]), dataset.attrs
-    # NetCDF's conventions for missing and packed values.
-    if array.dtype.kind in "iuf":
-        if "_FillValue" in attributes:
-            array = np.where(array == attributes["_FillValue"], np.float32(np.nan), array)
-        if "scale_factor" in attributes:
-            array = array * attributes["scale_factor"] + attributes.get("add_offset", 0)
+def _load(dataset: h5py.Dataset, transposed: bool, index: Index) -> np.ndarray:
+    index = index[::-1] if transposed else index
+    values = np.broadcast_to(0, dataset.shape)[index].size
+    check_unpacked(max(values, math.prod(dataset.chunks or ())) * dataset.dtype.itemsize)
+    array = decoded(np.asarray(dataset[index]), dataset.attrs)
     return array.T if transposed else array

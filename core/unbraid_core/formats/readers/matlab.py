@@ -4,7 +4,7 @@ import math
 import struct
 import zlib
 from collections.abc import Iterator
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +13,7 @@ from scipy.io.matlab import MatlabFunction, MatlabOpaque, mat_struct
 
 from unbraid_core.formats.contents import Contents, check_unpacked, cut_short
 from unbraid_core.formats.readers.metadata import Metadata
-from unbraid_core.formats.readers.variables import Variable, array_variables, read_variables
+from unbraid_core.formats.readers.variables import Variable, array_variables, read_variables, sliced
 from unbraid_core.types.read_options import RecordOptions
 
 HINT = (
@@ -26,7 +26,7 @@ COMPRESSED = 15
 EAGER_VALUES = 100_000
 
 
-def read(path: Path, options: RecordOptions) -> Contents:
+def read(path: Path, options: RecordOptions, in_parts: bool) -> Iterator[Contents]:
     _check_sizes(path)
     variables, metadata = [], Metadata()
     try:
@@ -35,17 +35,17 @@ def read(path: Path, options: RecordOptions) -> Contents:
         listed = []
     for name, shape, kind in listed:
         if kind in NUMBERS and math.prod(shape) > EAGER_VALUES and not name.startswith("__"):
-            variables.append(Variable(name, shape, cache(partial(_load_one, path, name))))
+            variables.append(Variable(name, shape, sliced(partial(_load_one, path, name, shape))))
     large = {variable.name for variable in variables}
     rest = [name for name, _, _ in listed if name not in large] if listed else None
     for name, value in _load(path, rest).items():
         for key, array in _flatten(name, value) if not name.startswith("__") else ():
             if array.size <= 1 or array.dtype.kind in "US":
                 metadata.add(key, array)
-            variables += array_variables(key, array.shape, array.dtype, partial(np.asarray, array))
+            variables += array_variables(key, array.shape, array.dtype, array.__getitem__)
     order = {name: index for index, (name, _, _) in enumerate(listed)}
     variables.sort(key=lambda variable: order.get(variable.name.partition("/")[0], 0))
-    return read_variables(variables, metadata, options, HINT)
+    yield from read_variables(variables, metadata, options, in_parts, HINT)
 
 
 def _load(path: Path, names: list[str] | None) -> dict[str, object]:
@@ -54,8 +54,8 @@ def _load(path: Path, names: list[str] | None) -> dict[str, object]:
     )
 
 
-def _load_one(path: Path, name: str) -> np.ndarray:
-    return np.asarray(_load(path, [name])[name])
+def _load_one(path: Path, name: str, shape: tuple[int, ...]) -> np.ndarray:
+    return np.asarray(_load(path, [name])[name]).reshape(shape)
 
 
 def _flatten(name: str, value: object) -> Iterator[tuple[str, np.ndarray]]:

@@ -1,76 +1,115 @@
 """miniSEED 2 and 3, in counts."""
 
+import re
+from array import array
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from pymseed import MS3Record, MS3TraceList, sourceid2nslc
+from pymseed import DataEncoding, MiniSEEDError, MS3Record, sourceid2nslc
 
 from unbraid_core.errors import InvalidRecord
-from unbraid_core.formats.contents import Column, Contents, check_shape, cut_short
-from unbraid_core.formats.time.alignment import SPARSEST
-from unbraid_core.formats.time.clocks import simplest
-from unbraid_core.types.messages import listing, quote
+from unbraid_core.formats.contents import Column, Contents, cut_short, read_in_part
+from unbraid_core.formats.readers.traces import EMPTY, Trace, choose_run, read_traces
+from unbraid_core.formats.selection import asked_for
+from unbraid_core.formats.signatures import SIGNATURES
+from unbraid_core.formats.time.alignment import SAME_RATE
+from unbraid_core.formats.time.segments import find_runs
 from unbraid_core.types.read_options import RecordOptions
 from unbraid_core.types.result import Notice
 
-
-def read(path: Path, options: RecordOptions) -> Contents:
-    order = _scan(path, options)
-    with MS3TraceList(str(path), unpack_data=True, skip_not_data=True) as traces:
-        segments = {
-            trace.sourceid: [each for each in trace if each.samprate > 0 and each.sampletype != "t"]
-            for trace in traces
-        }
-        sources = [source for source in order if segments.get(source)]
-        codes = [sourceid2nslc(source) for source in sources]
-        # One station's channels are known by their codes alone.
-        alone = len({code[:3] for code in codes}) == 1
-        names = [code[3] if alone else ".".join(code) for code in codes]
-        pairs = zip(names, sources, strict=True)
-        columns = [_column(name, segments[source], options) for name, source in pairs]
-    broken = [
-        name for name, source in zip(names, sources, strict=True) if len(segments[source]) > 1
-    ]
-    message = (
-        f"{listing(map(quote, broken))} came in several stretches. Gaps between them count as "
-        "missing samples, and where they overlap the later one was kept."
-    )
-    return Contents(columns, [Notice(code="missing_rows", message=message)] if broken else [])
+RECORD_START = re.compile(SIGNATURES["miniSEED"], re.DOTALL)
+# A row for each record. `start` is in seconds after the file's first record.
+RECORD = np.dtype([(field, float) for field in ("offset", "start", "samples", "rate")])
 
 
-def _scan(path: Path, options: RecordOptions) -> list[str]:
-    """Check the records' headers, and give the channels in the file's order."""
-    counts: dict[str, int] = {}
-    size = 0
-    with MS3Record.from_file(str(path), skip_not_data=True) as records:
-        for record in records:
-            size, length = size + record.reclen, record.reclen
-            if record.samprate > 0:
-                counts[record.sourceid] = counts.get(record.sourceid, 0) + record.samplecnt
-    if not counts:
+def read(path: Path, options: RecordOptions, in_parts: bool) -> Iterator[Contents]:
+    data = np.memmap(path, mode="r").data
+    sources, origin, unread = _scan(data)
+    if not sources and unread:
+        raise cut_short("it has no whole miniSEED record")
+    if not sources:
         raise InvalidRecord("It holds no miniSEED record with samples (0 samples).")
-    if (path.stat().st_size - size) % min(length, 128):
-        raise cut_short("it ends in the middle of a record")
-    check_shape(sum(counts.values()) // len(counts), len(counts), options)
-    return list(counts)
+    notices = [read_in_part(f"{unread:,} of its bytes are no whole record")] * bool(unread)
+    codes = [sourceid2nslc(source) for source in sources]
+    # One station's channels are known by their codes alone.
+    alone = len({code[:3] for code in codes}) == 1
+    names = [code[3] if alone else ".".join(code) for code in codes]
+    every = [Column(name, EMPTY, "counts", "sensor", start=origin) for name in names]
+    wanted = asked_for(every, options)
+    traces = [
+        trace
+        for column, records in zip(every, sources.values(), strict=True)
+        if column in wanted
+        for trace in _traces(data, column, records, notices)
+    ]
+    # Only a change of rate starts another run. Stretches far apart are chosen by `window`.
+    dataset = None
+    if len(traces) > len(wanted):
+        dataset, traces, passed_over = choose_run(traces, options.dataset)
+        notices += passed_over
+    for columns in read_traces(traces, options, in_parts):
+        found = {column.name: column for column in columns}
+        # Those that were not read keep their places, for `columns` by index.
+        columns = [found.get(name, Column(name, EMPTY, role="empty")) for name in names]
+        yield Contents(columns, list(notices), dataset)
 
 
-def _column(name: str, segments: list[Any], options: RecordOptions) -> Column:
-    """One channel, with NaN between its segments."""
-    rate, first = segments[0].samprate, min(each.starttime for each in segments)
-    if any(abs(each.samprate / rate - 1) > 1e-3 for each in segments):
-        raise InvalidRecord(f"{quote(name)} changes its sample rate. Send one stretch at a time.")
-    places = [round((each.starttime - first) * 1e-9 * rate) for each in segments]
-    length = max(place + each.numsamples for place, each in zip(places, segments, strict=True))
-    if length > SPARSEST * sum(each.numsamples for each in segments) and options.window is None:
-        raise InvalidRecord(
-            f"{quote(name)} is {len(segments)} short stretches over {length / rate:,.0f} s, so "
-            "nearly all of the record would be gaps. Set window to one stretch."
-        )
-    check_shape(length, 1, options)
-    values = np.full(length, np.nan, np.result_type(segments[0].np_datasamples, np.float32))
-    for place, each in zip(places, segments, strict=True):
-        values[place : place + each.numsamples] = each.np_datasamples
-    start = np.datetime64(first, "ns")
-    return Column(name, values, role="sensor", rate=simplest(rate, 1e-7), start=start)
+def _scan(data: memoryview) -> tuple[dict[str, np.ndarray], np.datetime64, int]:
+    """Each channel's records, the first record's date, and how many bytes are no record."""
+    rows: dict[str, array[float]] = defaultdict(lambda: array("d"))
+    offset, unread, origin = 0, 0, None
+    while offset < len(data):
+        try:
+            record = MS3Record.parse(data[offset:])
+        except MiniSEEDError:
+            following = RECORD_START.search(data, offset + 1)
+            skipped = (following.start() if following else len(data)) - offset
+            offset, unread = offset + skipped, unread + skipped
+            continue
+        if record.samprate > 0 and record.samplecnt and record.encoding != DataEncoding.TEXT:
+            origin = record.starttime if origin is None else origin
+            start = (record.starttime - origin) / 1e9
+            rows[record.sourceid].extend((offset, start, record.samplecnt, record.samprate))
+        offset += record.reclen
+    sources = {source: np.frombuffer(own, RECORD) for source, own in rows.items()}
+    return sources, np.datetime64(origin or 0, "ns"), unread
+
+
+def _traces(
+    data: memoryview, column: Column, records: np.ndarray, notices: list[Notice]
+) -> list[Trace]:
+    # In order of time, and once each: telemetry sends records late and twice.
+    records = records[np.unique(records["start"], return_index=True)[1]]
+    # Version 2 holds a rate in 32 bits.
+    rates = np.array([float(f"{rate:.7g}") for rate in np.unique(records["rate"])])
+    rates = rates[np.unique(records["rate"], return_inverse=True)[1]]
+    lengths = records["samples"].astype(np.int64)
+    runs = find_runs(records["start"], lengths, rates, rate_error=SAME_RATE, pauses_end_runs=False)
+    column.rate = float(rates[0])
+    for run in runs:
+        if abs(run.rate / rates[run.first] - 1) > 1e-4:
+            message = (
+                f"The headers state {rates[run.first]:g} Hz, but the records' times give "
+                f"{run.rate:g} Hz, which was used. If that is wrong, set sample_rate."
+            )
+            notices.append(Notice(code="sample_rate_differs", message=message))
+    return [Trace(column, run, partial(_load, data, records[run.first :], notices)) for run in runs]
+
+
+def _load(data: memoryview, records: np.ndarray, notices: list[Notice], rows: range) -> np.ndarray:
+    ends = np.cumsum(records["samples"]).astype(np.int64)
+    first, last = np.searchsorted(ends, [rows.start, rows.stop - 1], "right")
+    pieces = []
+    for offset, _, samples, _ in records[first : last + 1].tolist():
+        try:
+            pieces.append(
+                MS3Record.parse(data[int(offset) :], unpack_data=True).np_datasamples.copy()
+            )
+        except MiniSEEDError:
+            pieces.append(np.full(int(samples), np.nan, np.float32))
+            notices.append(read_in_part("a record cannot be unpacked, and counts as a gap"))
+    skipped = rows.start - (ends[first] - int(records["samples"][first]))
+    return np.concatenate(pieces)[skipped : skipped + len(rows)]

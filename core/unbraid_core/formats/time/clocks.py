@@ -7,18 +7,14 @@ import numpy as np
 from unbraid_core.errors import InvalidRecord
 from unbraid_core.formats import vocabulary
 from unbraid_core.formats.contents import Column
+from unbraid_core.formats.time.epochs import UNITS, find_epoch
 from unbraid_core.formats.time.grid import Timing
+from unbraid_core.formats.time.units import UnknownUnit, is_other_axis, not_in_time
 from unbraid_core.types.messages import quote
 from unbraid_core.types.result import Notice
 
-UNITS = {1.0: "seconds", 1e-3: "milliseconds", 1e-6: "microseconds", 1e-9: "nanoseconds"}
-# Unix times from 1995 to 2065. No count since switching on is likely to fall among them.
-UNIX_SECONDS = (8e8, 3e9)
-DAY = 86400.0
 # No 64-bit clock counts further, so a larger time is a damaged one.
 LARGEST_TIME = 2e19
-# The day numbers of 1 January 1970 in Excel and in MATLAB.
-EPOCH_DAYS = (25569, 719529)
 
 
 @dataclass(frozen=True)
@@ -74,7 +70,7 @@ def _clock(column: Column) -> Clock:
     unit = vocabulary.time_unit(column.name, column.unit) if column.role == "time" else None
     start = None
     if column.role == "time":
-        unit, start = _epoch(zero, usual_step(times), unit, column.name)
+        unit, start = find_epoch(zero, usual_step(times), unit, f"{column.name} {column.unit}")
     return Clock(column, times, zero, float(precision) * largest, unit, start)
 
 
@@ -87,39 +83,24 @@ def usual_step(times: np.ndarray) -> float:
     return float(np.median(steps[steps > 0])) if (steps > 0).any() else 0.0
 
 
-def _epoch(
-    first: float, step: float, unit: float | None, name: str
-) -> tuple[float | None, np.datetime64 | None]:
-    """Recognise a count since 1970, or a spreadsheet's day number, by its size."""
-    # A count too large for its stated unit is in a smaller one.
-    for each in UNITS if unit is None or first * unit > UNIX_SECONDS[1] else [unit]:
-        # Microseconds since switching on pass through the range too, in far longer steps.
-        plausible = unit is not None or step * each <= 1000 or (step * each) % 1800 == 0
-        if UNIX_SECONDS[0] < first * each < UNIX_SECONDS[1] and plausible:
-            return each, moment(first * each)
-    if unit == DAY or (unit is None and (0 < step < 2e-5 or "date" in vocabulary.words(name))):
-        for epoch in EPOCH_DAYS:
-            if UNIX_SECONDS[0] < (first - epoch) * DAY < UNIX_SECONDS[1]:
-                return DAY, moment((first - epoch) * DAY)
-    return unit, None
-
-
-def moment(unix_seconds: float) -> np.datetime64:
-    return np.datetime64(round(unix_seconds * 1e6), "us")
-
-
 def settle_unit(clock: Clock, timing: Timing, rate: float | None) -> tuple[float, list[Notice]]:
     """Seconds in one unit of a time column that does not say. `rate` is any known otherwise."""
     name = quote(clock.column.name) if clock.column.name else "without a name"
     head = clock.times[:10_000] + clock.zero
     whole = bool((np.isnan(head) | (head == np.rint(head))).all())
+    if foreign := vocabulary.foreign_unit(clock.column.name, clock.column.unit):
+        if is_other_axis(foreign):
+            raise not_in_time(foreign)
+        if rate is None:
+            raise UnknownUnit.named(foreign, f"The time column {name}")
+        return 1 / (timing.step * rate), []
     if rate is not None:
         for unit in UNITS:
             if abs(timing.step * unit * rate - 1) < 0.2:
                 return unit, []
         if whole:
             return 1 / (timing.step * rate), []
-    if timing.step < 1.5:
+    if timing.step < 1.5 and "tick" not in clock.column.name.casefold():
         return 1.0, []
     # Nobody logs every 19, 20 or 21 seconds, or every 8,333: those are a computer's ticks.
     if timing.notices or (timing.step > 1000 and round(timing.step) % 300):
@@ -135,9 +116,3 @@ def settle_unit(clock: Clock, timing: Timing, rate: float | None) -> tuple[float
         f"The time column {name} goes in steps of {timing.step:.6g} and has no unit, so the rate "
         f"is {choices}. Set sample_rate, or put the unit in the name, as in 'time (ms)'."
     )
-
-
-def simplest(rate: float, relative_error: float) -> float:
-    """The rate with the fewest digits that the times cannot tell from the measured one."""
-    rounded = (float(f"{rate:.{digits}g}") for digits in range(1, 13))
-    return next((each for each in rounded if abs(each / rate - 1) <= relative_error + 1e-11), rate)

@@ -8,8 +8,10 @@ import numpy as np
 from unbraid_core.errors import InvalidRecord
 from unbraid_core.formats import vocabulary
 from unbraid_core.formats.contents import Column
-from unbraid_core.formats.time.clocks import UNIX_SECONDS, best_clock, settle_unit, simplest
+from unbraid_core.formats.time.clocks import best_clock, settle_unit
+from unbraid_core.formats.time.epochs import UNIX_SECONDS
 from unbraid_core.formats.time.grid import BrokenClock, fit_timing
+from unbraid_core.formats.time.units import UnknownUnit, simplest
 from unbraid_core.types.messages import quote
 from unbraid_core.types.result import Notice
 
@@ -40,15 +42,32 @@ def find_streams(table: list[Column], used: list[Column], given: float | None) -
     groups = defaultdict(list)
     own = _own_clocks(table)
     for column in used:
-        key = (own.get(column), len(column.values), column.rate, column.start, column.offset)
-        groups[key].append(column)
+        timing = (column.rate, column.start, column.offset, id(column.positions))
+        groups[own.get(column), len(column.values), timing].append(column)
     streams = []
-    for (clock, length, rate, start, offset), columns in groups.items():
+    for (clock, length, (rate, start, offset, _)), columns in groups.items():
         beside = [column for column in table if len(column.values) == length]
         clocks = [clock] if clock else [c for c in beside if c.role in ("time", "counter")]
-        stream = Stream(columns, rate, start, offset)
-        streams.append(_timed(stream, clocks, beside, given) if clocks else stream)
+        stream = _with_gaps(Stream(columns, rate, start, offset), columns[0].positions)
+        if clocks and stream.positions is None:
+            stream = _timed(stream, clocks, beside, given)
+        for fault in filter(None, (column.fault for column in columns)):
+            if not (isinstance(fault, UnknownUnit) and (given or stream.rate)):
+                raise fault
+        streams.append(stream)
     return streams
+
+
+def _with_gaps(stream: Stream, positions: np.ndarray | None) -> Stream:
+    """Where segments overlap, the earlier one is kept."""
+    if positions is None:
+        return stream
+    fresh = np.r_[True, positions[1:] > np.maximum.accumulate(positions)[:-1]]
+    if fresh.all():
+        return replace(stream, positions=positions)
+    message = f"{(~fresh).sum():,} samples have the times of earlier ones, and were left out."
+    notices = [Notice(code="rows_repaired", message=message)]
+    return replace(stream, rows=np.flatnonzero(fresh), positions=positions[fresh], notices=notices)
 
 
 def _own_clocks(table: list[Column]) -> dict[Column, Column]:

@@ -5,6 +5,8 @@ import re
 import numpy as np
 import polars as pl
 
+from unbraid_core.formats.time.zones import ZONE, to_utc
+from unbraid_core.types.messages import quote
 from unbraid_core.types.result import Notice
 
 MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
@@ -16,7 +18,7 @@ DATE = (
 TIME = (
     r"(?P<hour>\d{1,3}):(?P<minute>\d\d?)(?::(?P<second>\d\d?))?"
     r"(?:(?P<point>[.,:_])(?P<fraction>\d+))? ?(?P<half>[ap]m)?"
-    r" ?(?:z|[a-z]{2,3}t|utc)? ?(?:(?P<sign>[+-])(?P<zone_hour>\d\d):?(?P<zone_minute>\d\d)?)?"
+    rf" ?(?P<zone>{ZONE})? ?(?:(?P<sign>[+-])(?P<zone_hour>\d\d):?(?P<zone_minute>\d\d)?)?"
 )
 STAMP = rf"(?i)^(?:{DATE})?(?:^|$|[t_@-]|[,; \t] *)(?:{TIME})?$"
 # Other spellings, each with the same stamp as STAMP has it.
@@ -24,7 +26,11 @@ RESPELLINGS = {
     r"^((?:19|20)\d\d)(0[1-9]|1[0-2])([0-3]\d)[T_ -]?"
     r"([0-2]\d):?([0-5]\d):?([0-5]\d)([.,Z+-].*|$)": r"\1-\2-\3 \4:\5:\6\7",
     r"^(\d{4}-\d\d-\d\d)[T_ ](\d\d)[.-](\d\d)[.-](\d\d)": r"\1 \2:\3:\4",
-    r"^[A-Za-z]{3} ([A-Za-z]{3}) +(\d\d?) ([\d:.]+)(?: [A-Z]{3,4})? (\d{4})$": r"\2 \1 \4 \3",
+    r"^[A-Za-z]{3} ([A-Za-z]{3}) +(\d\d?) ([\d:.]+(?: [A-Z]{3,5})?) (\d{4})$": r"\2 \1 \4 \3",
+    r"(UTC|GMT|utc|gmt) ?([+-])(\d(?::\d\d)?)\b": r"\1\g<2>0\3",
+    # A zone's name adds nothing to its offset.
+    r"(\d(?: ?(?:UTC|GMT))? ?[+-]\d\d:?\d\d) ?(?:[(\[].*[)\]]|[A-Z]{3,5})$": r"\1",
+    r"(:\d\d(?:\.\d+)?) ?[(\[]([A-Z][\w/+:-]+)[)\]]$": r"\1 \2",
     r"^\d+ days?,? (\d\d?:)": r"\1",
 }
 ISO = re.compile(r"\d{4}-\d\d-\d\d([T ])\d\d:\d\d:\d\d(?:\.\d+)?(Z|[+-]\d\d:?\d\d)?")
@@ -35,17 +41,21 @@ AMBIGUOUS = Notice(
 )
 
 
-def _match(cell: str) -> re.Match[str] | None:
+def _usual(text: str) -> str:
     for pattern, usual in RESPELLINGS.items():
-        cell = re.sub(pattern, usual, cell)
-    return re.match(STAMP, cell)
+        text = re.sub(pattern, usual, text)
+    return text
+
+
+def _match(cell: str) -> re.Match[str] | None:
+    return re.match(STAMP, _usual(cell))
 
 
 def respelled(cells: pl.Series) -> pl.Series:
     cells = cells.str.strip_chars()
     for pattern, usual in RESPELLINGS.items():
         if cells.head(1000).str.contains(pattern).any():
-            cells = cells.str.replace(pattern, re.sub(r"\\(\d)", r"${\1}", usual))
+            cells = cells.str.replace(pattern, re.sub(r"\\(?:g<)?(\d)>?", r"${\1}", usual))
     return cells
 
 
@@ -66,26 +76,44 @@ def has_date(cell: str) -> bool:
     return bool(match and match["a"])
 
 
-def parse_stamps(cells: pl.Series) -> tuple[np.ndarray, list[Notice]]:
-    """datetime64 in UTC, or timedelta64 where there is no sure date. NaT for any other cell."""
+def parse_stamps(cells: pl.Series, zone: str | None = None) -> tuple[np.ndarray, list[Notice]]:
+    """datetime64 in UTC, or timedelta64 where there is no sure date. NaT for any other cell.
+
+    `zone` holds for the cells that name none.
+    """
     example = cells.head(1000).drop_nulls().first()
     if iso := ISO.fullmatch(str(example)):
         layout = f"%Y-%m-%d{iso[1]}%H:%M:%S%.f{'%#z' if iso[2] else ''}"
         parsed = cells.str.to_datetime(layout, time_unit="ns", strict=False, cache=False)
         if parsed.null_count() == cells.null_count():
-            return parsed.dt.replace_time_zone(None).to_numpy(), []
+            zones = pl.repeat(None if iso[2] else zone, len(cells), dtype=pl.String, eager=True)
+            return _in_utc(parsed.dt.replace_time_zone(None).to_numpy(), zones)
     parts = respelled(cells).str.extract_groups(STAMP).struct.unnest()
+    named = pl.col("zone").fill_null(pl.lit(zone, pl.String))
+    zones = parts.select(pl.when(pl.col("sign").is_null()).then(named)).to_series()
     clock = _time_of_day(parts)
     if parts["a"].null_count() == len(parts):
-        return clock, []
+        return to_utc(clock, zones)[0], []
     # Midnight is often written as the date alone.
     clock = np.where(np.isnat(clock), np.timedelta64(0, "ns"), clock)
     readings = [dates + clock for dates in _dates(parts)]
     best = min(readings, key=_implausibility)
     rivals = [each for each in readings if _implausibility(each) == _implausibility(best)]
-    if all(np.array_equal(each, best, equal_nan=True) for each in rivals):
-        return best, []
-    return best - np.datetime64(0, "ns"), [AMBIGUOUS]
+    stamps, notices = _in_utc(best, zones)
+    if notices or all(np.array_equal(each, best, equal_nan=True) for each in rivals):
+        return stamps, notices
+    return stamps - np.datetime64(0, "ns"), [AMBIGUOUS]
+
+
+def _in_utc(local: np.ndarray, zones: pl.Series) -> tuple[np.ndarray, list[Notice]]:
+    stamps, unknown = to_utc(local, zones)
+    if not unknown:
+        return stamps, []
+    message = (
+        f"The time zone {quote(unknown[0])} is unknown or could be one of several, so the date was "
+        "not used. Write it like +05:30, or set recorded_at to date the record."
+    )
+    return stamps - np.datetime64(0, "ns"), [Notice(code="date_ambiguous", message=message)]
 
 
 def _implausibility(stamps: np.ndarray) -> tuple[int, int]:
@@ -138,13 +166,14 @@ def _dates(parts: pl.DataFrame) -> list[np.ndarray]:
     return [parts.select(dates(*order)).to_series().to_numpy() for order in orders]
 
 
-def read_moment(text: str) -> np.datetime64 | None:
-    """The first date in some text, at the first time of day."""
+def read_moment(text: str, zone: str | None = None) -> np.datetime64 | None:
+    """The first date in some text, at the first time of day. `zone` holds if it names none."""
+    text = _usual(text.strip())
     text = re.sub(r"(\d{4} \d\d? \d\d?) (\d\d?) (\d\d?) (\d\d?)", r"\1 \2:\3:\4", text)
     date = re.search(rf"(?<![\d:.]){DATE}(?![\d:])", text, re.IGNORECASE)
     rest = text.replace(date[0], " ") if date else ""
     time = re.search(rf"(?<!\d){TIME}", rest, re.IGNORECASE)
     if not date or not time:
         return None
-    stamp = parse_stamps(pl.Series([f"{date[0]} {time[0].strip()}"]))[0][0]
+    stamp = parse_stamps(pl.Series([f"{date[0]} {time[0].strip()}"]), zone)[0][0]
     return stamp if isinstance(stamp, np.datetime64) and not np.isnat(stamp) else None

@@ -1,6 +1,8 @@
 """Text tables, as loggers and spreadsheets save them."""
 
 import re
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from itertools import zip_longest
 from pathlib import Path
 
@@ -10,57 +12,102 @@ import polars as pl
 
 from unbraid_core.errors import UnsupportedFormat
 from unbraid_core.formats import vocabulary
-from unbraid_core.formats.contents import Column, Contents, check_shape
-from unbraid_core.formats.detect import SUPPORTED
+from unbraid_core.formats.contents import Column, Contents, check_shape, part_count
 from unbraid_core.formats.polars_columns import frame_columns
 from unbraid_core.formats.readers.text import preamble
 from unbraid_core.formats.readers.text.cells import as_bytes, parse_block
 from unbraid_core.formats.readers.text.dialect import find_dialect, kind_of, split
 from unbraid_core.formats.readers.text.layout import Layout, find_layout
+from unbraid_core.formats.signatures import SUPPORTED
+from unbraid_core.formats.time.units import UnknownUnit
+from unbraid_core.formats.time.zones import zone_in
 from unbraid_core.limits import FEWEST_SAMPLES, check_values
+from unbraid_core.types.messages import quote
 from unbraid_core.types.read_options import RecordOptions
 from unbraid_core.types.result import Notice
 
 HEAD_BYTES = 1 << 18
+BYTES_PER_VALUE = 8
 # Among all code pages, a few accents amid numbers are too little to tell one from another.
 ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "latin_1"]
 # Without a clock, up to this many blank rows together are layout; more are missing samples.
 SPACER_ROWS = 2
 FUSED = re.compile(r"(\.\d+(?:[eED][-+]\d\d)?)(?=-\d*\.\d+(?![\d.]))")
 
+# A format that states its layout need not have it guessed.
+FindLayout = Callable[[list[str]], Layout]
 
-def read(path: Path, options: RecordOptions) -> Contents:
+
+def read(
+    path: Path, options: RecordOptions, in_parts: bool, layout_of: FindLayout = find_layout
+) -> Iterator[Contents]:
     """Only the head is decoded where polars can read the rest as it lies."""
     with path.open("rb") as file:
         head = file.read(HEAD_BYTES)
-        whole = len(head) < HEAD_BYTES or head.count(b"\n") < 100
+        whole = len(head) < HEAD_BYTES or max(head.count(b"\n"), head.count(b"\r")) < 100
         if whole:
             head += file.read()
         else:
-            end = head.rfind(b"\n")
+            end = max(head.rfind(b"\n"), head.rfind(b"\r"))
             head = head[: end + -end % 4 if b"\0" in head[-8:] else end]
+    encoding = encoding_of(head)
+    text = head.decode(encoding, "replace")
+    if whole:
+        yield read_text(text, options, layout_of)
+    elif in_parts and part_count(path.stat().st_size / BYTES_PER_VALUE) > 1:
+        yield from _parts(path, encoding, options, layout_of)
+    elif "16" in encoding or "32" in encoding or _needs_rewriting(text):
+        yield read_text(path.read_bytes().decode(encoding, "replace"), options, layout_of)
+    else:
+        lines = _lines(text)[:-1]
+        yield _table(lines, layout_of(lines), path, options)
+
+
+def encoding_of(head: bytes) -> str:
     match = charset_normalizer.from_bytes(head, cp_isolation=ENCODINGS, threshold=1).best()
-    text = "\0" if match is None else str(match).rstrip("\0")
-    if (
-        match is None
-        or len(re.findall(r"[\x00-\x08\x0e-\x19]", text[:4000])) > len(text[:4000]) / 50
-    ):
+    start = "\0" if match is None else str(match).rstrip("\0")[:4000]
+    if match is None or len(re.findall(r"[\x00-\x08\x0e-\x19]", start)) > len(start) / 50:
         raise UnsupportedFormat(f"It is not a format that can be read. Send {SUPPORTED}.")
-    if not whole and ("16" in match.encoding or "32" in match.encoding or _needs_rewriting(text)):
-        text, whole = path.read_bytes().decode(match.encoding, "replace"), True
-    return read_text(text, options) if whole else _table(_lines(text)[:-1], path, options)
+    return match.encoding
 
 
-def read_text(text: str, options: RecordOptions) -> Contents:
+def _parts(
+    path: Path, encoding: str, options: RecordOptions, layout_of: FindLayout
+) -> Iterator[Contents]:
+    """Whole lines at a time, all under the layout of the first ones."""
+    size = path.stat().st_size
+    letters = size // part_count(size / BYTES_PER_VALUE) + 1
+    layout, lines, count = None, [], 0
+    with path.open(encoding=encoding, errors="replace") as file:
+        while text := _plain(file.read(letters) + file.readline()):
+            if layout is None:
+                lines = _head(text)
+                layout = layout_of(lines)
+                lines = lines[: layout.start]
+            else:
+                layout = replace(layout, start=0, damaged=None, lines_before=count)
+            count += text.count("\n")
+            yield _table(lines, layout, text.encode(), options)
+
+
+def read_text(text: str, options: RecordOptions, layout_of: FindLayout = find_layout) -> Contents:
+    text = _turned(_plain(text), options)
+    lines = _head(text)
+    return _table(lines, layout_of(lines), text.encode(), options)
+
+
+def _plain(text: str) -> str:
+    """With one kind of line end, and a blank before each minus sign that needs one."""
     text = text.lstrip("\ufeff").rstrip("\0\x1a")
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
-    if _has_fused_numbers(text):
-        text = FUSED.sub(r"\1 ", text)
-    text = _turned(text, options)
+    return FUSED.sub(r"\1 ", text) if _has_fused_numbers(text) else text
+
+
+def _head(text: str) -> list[str]:
     end = max(HEAD_BYTES, sum(map(len, text.split("\n", 100)[:100])) + 100)
     lines = _lines(text[:end])
-    return _table(lines if len(text) <= end else lines[:-1], text.encode(), options)
+    return lines if len(text) <= end else lines[:-1]
 
 
 def _needs_rewriting(text: str) -> bool:
@@ -98,10 +145,19 @@ def _turned(text: str, options: RecordOptions) -> str:
     return "\n".join([*preface, *map("\t".join, zip_longest(*rows, fillvalue="")), ""])
 
 
-def _table(lines: list[str], source: Path | bytes, options: RecordOptions) -> Contents:
-    layout = find_layout(lines)
+def _table(
+    lines: list[str], layout: Layout, source: Path | bytes, options: RecordOptions
+) -> Contents:
+    """`lines` are the file's first. They hold the preamble, also for a later part."""
     check_shape(0, len(layout.kinds), options)
+    above = lines if layout.lines_before else lines[: layout.start]
     notices = []
+    if layout.damaged is not None:
+        message = (
+            f"{sum(map(bool, above[layout.damaged :])):,} of the lines are no whole row, and were "
+            f"left out. The first is line {layout.damaged + 1:,}: {quote(above[layout.damaged])}."
+        )
+        notices.append(Notice(code="cells_unreadable", message=message))
     if _ends_in_mid_row(source, layout):
         source = as_bytes(source).rpartition(b"\n")[0]
         notices.append(Notice(code="cut_short", message="The last row is cut short: left out."))
@@ -110,10 +166,13 @@ def _table(lines: list[str], source: Path | bytes, options: RecordOptions) -> Co
     frame, repairs = parse_block(source, layout)
     notices += repairs
     frame = _without_blank_rows(frame, layout, notices)
-    stamps = [index for index, kind in enumerate(layout.kinds) if kind == "stamp"]
+    stamps = {
+        index: zone_in(f"{layout.names[index]} {layout.units[index]}") or preamble.find_zone(above)
+        for index, kind in enumerate(layout.kinds)
+        if kind == "stamp"
+    }
     columns = frame_columns(frame, layout.names, stamps, notices)
     _without_infinities(columns, notices)
-    above = lines[: layout.start]
     # Under a row of names, the stated length could be the total of several channels.
     columns = _unfolded(columns, preamble.stated_length(above[-1:] if any(layout.names) else above))
     _describe(columns, above, layout, notices)
@@ -179,13 +238,16 @@ def _unfolded(columns: list[Column], length: int | None) -> list[Column]:
 def _describe(
     columns: list[Column], above: list[str], layout: Layout, notices: list[Notice]
 ) -> None:
-    rates = preamble.find_rates(above, layout.dialect)
-    own_rates = preamble.column_rates(above, layout.dialect)
+    try:
+        rates = preamble.find_rates(above, layout.dialect)
+        own_rates, fault = preamble.column_rates(above, layout.dialect), None
+    except UnknownUnit as error:
+        rates, own_rates, fault = [], {}, error
     start = preamble.find_start(above)
     if len(rates) > 1 and not own_rates:
         stated = ", ".join(f"{rate:g}" for rate in rates[:8])
         message = f"The preamble states several rates ({stated} Hz), so none of them was used."
         notices.append(Notice(code="sample_rate_unclear", message=message))
     for index, (column, unit) in enumerate(zip(columns, layout.units, strict=False)):
-        column.unit, column.start = unit or column.unit, start
+        column.unit, column.start, column.fault = unit or column.unit, start, fault
         column.rate = own_rates.get(index, rates[0] if len(rates) == 1 else None)

@@ -30,7 +30,7 @@ def parse_block(source: Path | bytes, layout: Layout) -> tuple[pl.DataFrame, lis
     try:
         cells = _read(source, layout, pl.String)
     except pl.exceptions.ComputeError:
-        lines = enumerate(as_bytes(source).split(b"\n")[layout.start :], layout.start + 1)
+        lines = enumerate(as_bytes(source).split(b"\n")[layout.start :], layout.line_number(0))
         if odd := next((number for number, line in lines if line.count(b'"') % 2), None):
             raise InvalidRecord(
                 f"Line {odd:,} has a quote that is not closed. Correct it."
@@ -100,8 +100,8 @@ def _mend(cells: pl.DataFrame, layout: Layout) -> tuple[pl.DataFrame, list[Notic
     ragged = _ragged(cells, layout) & ~notes
     if ragged.mean() > 0.2:
         raise InvalidRecord(
-            f"From line {layout.start + np.argmax(ragged) + 1:,} on, many rows do not have the "
-            f"{len(layout.kinds)} cells of the first ones. Save one table in each file."
+            f"From line {layout.line_number(int(np.argmax(ragged))):,} on, many rows do not "
+            f"have the {len(layout.kinds)} cells of the first ones. Save one table in each file."
         )
     notices = _report(cells, layout, notes, np.array(unread) & ~notes, ragged)
     if ragged.any():
@@ -117,7 +117,7 @@ def _refuse_other_spelling(cells: pl.Series, good: pl.Series, layout: Layout) ->
     if odd.sum() > max(3, 0.02 * len(cells)):
         row = odd.arg_max() or 0
         raise InvalidRecord(
-            f"Line {layout.start + row + 1:,} has {quote(cells[row])}, and {odd.sum():,} cells of "
+            f"Line {layout.line_number(row):,} has {quote(cells[row])}, and {odd.sum():,} cells of "
             "that column are no plain number. Write numbers like -1.5, with units in the heading."
         )
 
@@ -191,7 +191,7 @@ def _report(
             line = " ".join(cell for cell in cells.row(row) if cell)
             message = (
                 f"{rows.sum():,} of the lines {outcome}. "
-                f"The first is line {layout.start + row + 1:,}: {quote(line)}."
+                f"The first is line {layout.line_number(row):,}: {quote(line)}."
             )
             notices.append(Notice(code=code, message=message))
     return notices

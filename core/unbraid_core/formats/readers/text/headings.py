@@ -11,7 +11,7 @@ NEAR = 4
 COMMENT = re.compile(r"^\s*(?:[#%!*]+|//|;(?=[^;]*$))\s*")
 UNIT = re.compile(
     r"[(\[].*[)\]]|[mkμµun]?(?:g|v|m|n|pa|s|a|hz|ε|e|strain)|.{1,4}/.{1,6}|°.?|deg ?\w?|%|-|sec\w*"
-    r"|counts?|volts?|gal|rad|ts|rn",
+    r"|counts?|volts?|gal|rad|ts|rn|rpm|ticks?|\w+ since .*",
     re.IGNORECASE,
 )
 
@@ -71,7 +71,11 @@ def _cells(line: str, separator: str, kinds: list[Kind], numbered: bool, last: b
     own = split(line, separator)
     bare = line if own[0] == "#" and len(own) == width else COMMENT.sub("", line)
     cells = split(bare, separator)
-    if separator == " " or (last and len(cells) == 1):
+    barred = split(COMMENT.sub("", line).strip("| \t"), "|")
+    if separator != "|" and len(barred) > 1 and len(barred) == width:
+        cells = barred  # "# t | Mod8/ai0 |" over columns that blanks or commas separate
+    elif separator == " " or (last and len(cells) == 1):
+        bare = re.sub(r"(?<!\S)\|(?!\S)", " ", bare)
         with_units = re.findall(r'"[^"]*"|[^\s(\[]+(?: ?[(\[][^)\]]*[)\]])?\S*|\S+', bare)
         ways = [
             re.split(r"\s{2,}|\t", bare.strip()),

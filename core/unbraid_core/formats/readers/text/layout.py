@@ -5,17 +5,27 @@ from collections import Counter
 from dataclasses import dataclass
 
 from unbraid_core.errors import InvalidRecord
+from unbraid_core.formats import vocabulary
+from unbraid_core.formats.contents import NoRecord
 from unbraid_core.formats.readers.text.dialect import Dialect, Kind, find_dialect, kind_of, split
 from unbraid_core.formats.readers.text.headings import COMMENT, find_headings
 
 SAMPLED_LINES = 48
 # Numbers count as the block's start if no heading follows within this many lines.
 LOOK_AHEAD = 6
+# What loggers write for a lost reading, and what a damaged stream leaves.
+DAMAGE = re.compile(
+    r"(?i)^\W*(?:err(?:or)?|ovf|overflow|fail(?:ed)?|bad|invalid)\W*$|[\0-\x08\ufffd]"
+)
 
 
 @dataclass(frozen=True)
 class Layout:
-    """`start` is the index of the first line of numbers. The lists have one entry per column."""
+    """`start` is the index of the first line of numbers. The lists have one entry per column.
+
+    `damaged` is the index of the first line above it that is a damaged row, if any is.
+    `lines_before` counts the file's lines before the part that is being read.
+    """
 
     dialect: Dialect
     start: int
@@ -23,7 +33,12 @@ class Layout:
     names: list[str]
     units: list[str]
     quoted: bool
-    sample: list[str]
+    damaged: int | None
+    lines_before: int = 0
+
+    def line_number(self, row: int) -> int:
+        """In the file, from 1."""
+        return self.lines_before + self.start + row + 1
 
 
 def find_layout(lines: list[str]) -> Layout:
@@ -32,17 +47,18 @@ def find_layout(lines: list[str]) -> Layout:
     rows = [[kind_of(cell) for cell in split(line, dialect.separator)] for line in sample]
     kinds, fewest = _usual_kinds(rows)
     start = _first_row(lines, dialect.separator, kinds, fewest)
+    top = _first_damaged(lines, start, dialect.separator, kinds, fewest)
     if _is_numbered_heading(lines, start, sample, dialect.separator):
-        start += 1
+        top = start = start + 1
     sample = [line for line in sample if _is_row(line, dialect.separator, kinds, fewest)]
-    names, units = find_headings(lines, start, dialect.separator, kinds)
+    names, units = find_headings(lines, top, dialect.separator, kinds)
     _refuse_split_decimals(sample, dialect, names)
     width = max(len(kinds), len(names))
     padding = [""] * width
     kinds += ["missing"] * (width - len(kinds))
     quoted = any(line.count('"') > 1 for line in lines[start:])
     names, units = (names + padding)[:width], (units + padding)[:width]
-    return Layout(dialect, start, kinds, names, units, quoted, sample)
+    return Layout(dialect, start, kinds, names, units, quoted, top if top < start else None)
 
 
 def _sample(lines: list[str]) -> list[str]:
@@ -59,7 +75,7 @@ def _usual_kinds(rows: list[list[Kind]]) -> tuple[list[Kind], int]:
     """What each column mostly holds, and the fewest cells that an ordinary row has."""
     rows = [row for row in rows if "number" in row]
     if not rows:
-        raise InvalidRecord(
+        raise NoRecord(
             "No table of numbers was found (0 samples). Save one row per sample and one column "
             "per channel, with plain numbers: units belong in the heading."
         )
@@ -108,11 +124,45 @@ def _first_row(lines: list[str], separator: str, kinds: list[Kind], fewest: int)
         elif _is_heading(split(line, separator), kinds):
             run, length = None, 0
     if first is None:
-        raise InvalidRecord(
+        raise NoRecord(
             "No table of numbers was found (0 samples): the lines differ too much. "
             "Save one row per sample and one column per channel."
         )
     return first if run is None or len(lines) > 100 else run
+
+
+def _first_damaged(
+    lines: list[str], start: int, separator: str, kinds: list[Kind], fewest: int
+) -> int:
+    """Where the rows begin if damaged ones count too: those under the names or atop the file."""
+    top = start
+    for index in range(start - 1, max(start - 4 * LOOK_AHEAD, -1), -1):
+        line, cells = lines[index], split(lines[index], separator)
+        if not any(cells):
+            continue
+        has_heading = any(
+            _is_heading(above := split(each, separator), kinds) and len(above) >= fewest
+            for each in [each for each in lines[:index] if each.strip()][-3:]
+        )
+        if COMMENT.match(line) and not DAMAGE.search(cells[0]):
+            break
+        if not (_is_row(line, separator, kinds, fewest) or _is_damaged(cells, has_heading, fewest)):
+            break
+        top = index
+    return top
+
+
+def _is_damaged(cells: list[str], has_heading: bool, fewest: int) -> bool:
+    values = [cell for cell in cells if kind_of(cell) in ("number", "stamp")]
+    words = [cell for cell in cells if kind_of(cell) == "text" and not DAMAGE.search(cell)]
+    if not words and any(map(DAMAGE.search, cells)):
+        return True
+    if len(cells) < fewest and all(re.fullmatch(r"[-+]?[\d.,]+\S?", cell) for cell in cells):
+        # A whole number alone atop a file is more likely a count than the end of a row.
+        return has_heading or bool(re.search(r"\d[.,]\d", cells[-1]))
+    is_setting = vocabulary.is_time(cells[0]) or vocabulary.rate_setting(cells[0])[0] is not None
+    is_garbled = all(re.match(r"[-+.]?\d", word) for word in words) and len(cells) >= fewest
+    return bool(values) and not is_setting and (is_garbled or (has_heading and len(words) == 1))
 
 
 def _is_heading(cells: list[str], kinds: list[Kind]) -> bool:

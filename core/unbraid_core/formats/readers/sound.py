@@ -1,0 +1,53 @@
+"""WAV, FLAC, AIFF, Ogg and the other formats of libsndfile. Whole numbers stay as stored."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import soundfile
+
+from unbraid_core.formats.contents import Column, Contents, check_shape, read_in_part, row_ranges
+from unbraid_core.types.read_options import RecordOptions
+from unbraid_core.types.result import Notice
+
+LOSSLESS = re.compile(r"(?:PCM|DPCM|DWVW|ALAC)_[SU]?(\d+)|FLOAT|DOUBLE")
+# Containers that state their length in bytes 4 to 8, with its byte order.
+SIZED = {b"RIFF": "<u4", b"RIFX": ">u4", b"FORM": ">u4"}
+# Recorders that stream write a size about this large, or larger, and never correct it.
+UNKNOWN_SIZE = 0x7FFF0000
+
+
+def read(path: Path, options: RecordOptions, in_parts: bool) -> Iterator[Contents]:
+    with path.open("rb") as stream, soundfile.SoundFile(stream) as sound:
+        if not in_parts:
+            check_shape(sound.frames, sound.channels, options)
+        notices = _notices(path, sound.subtype)
+        lossless = LOSSLESS.fullmatch(sound.subtype)
+        bits = int(lossless[1] or 0) if lossless else 0
+        dtype = "float64" if bits > 24 or sound.subtype == "DOUBLE" else "float32"
+        for rows in row_ranges(sound.frames, sound.channels, in_parts):
+            frames = sound.read(len(rows), dtype, always_2d=True)
+            if bits:  # libsndfile scales whole numbers to ±1, and centres unsigned ones.
+                frames += sound.subtype == "PCM_U8"
+                frames *= 2.0 ** (bits - 1)
+            rate = float(sound.samplerate)
+            yield Contents([Column("", row, role="sensor", rate=rate) for row in frames.T], notices)
+
+
+def _notices(path: Path, subtype: str) -> list[Notice]:
+    notices = []
+    with path.open("rb") as file:
+        tag, size = file.read(4), file.read(4)
+    promised = int(np.frombuffer(size, SIZED[tag])[0]) if tag in SIZED else 0
+    # Some writers count the first eight bytes in the size.
+    if path.stat().st_size < promised < UNKNOWN_SIZE:
+        lost = promised + 8 - path.stat().st_size
+        notices.append(read_in_part(f"it lacks {lost:,} of the bytes that its header promises"))
+    if not LOSSLESS.fullmatch(subtype):
+        message = (
+            f"The sound is compressed with loss ({subtype}), which changes weak components and "
+            "the phases between channels. Save it as WAV or FLAC if you can."
+        )
+        notices.append(Notice(code="lossy_sound", message=message))
+    return notices
