@@ -1,7 +1,16 @@
 """Files and arrays to a `Record`. Results go the other way in `export`."""
 
 from unbraid_core.formats.arrays import read_array
+from unbraid_core.formats.detect import open_file
 from unbraid_core.formats.files import list_columns, read, read_files, read_setups
 from unbraid_core.formats.stretches import read_stretches
 
-__all__ = ["list_columns", "read", "read_array", "read_files", "read_setups", "read_stretches"]
+__all__ = [
+    "list_columns",
+    "open_file",
+    "read",
+    "read_array",
+    "read_files",
+    "read_setups",
+    "read_stretches",
+]

@@ -48,6 +48,14 @@ class File:
                 yield contents
 
 
+def open_file(name: str, path: Path, options: RecordOptions) -> Contents:
+    """The columns of a table that need not be a record."""
+    with unpacked(name, path, options) as members:
+        if len(members) > 1:
+            raise InvalidRecord(f"{quote(name)} holds {len(members):,} files. Send one table.")
+        return members[0].read()
+
+
 @contextmanager
 def unpacked(
     name: str, path: Path, options: RecordOptions, limited: bool = True
