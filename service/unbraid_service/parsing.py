@@ -11,7 +11,7 @@ import numpy as np
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from unbraid_core.errors import InvalidRecord
-from unbraid_core.formats import read_array, read_files
+from unbraid_core.formats import read_array, read_files, read_setups
 from unbraid_core.types.record import Record
 from unbraid_service import forms
 from unbraid_service.intake import SMALL_TEXT, Body
@@ -82,7 +82,7 @@ def _read_form(body: Body) -> tuple[list[Record], Fields]:
         raise Refusal("invalid_request", detail)
     fields = form_fields(body)
     if fields.setups:
-        return [read_files([file], fields) for file in body.files], fields
+        return read_setups(body.files, fields), fields
     return [read_files(body.files, fields)], fields
 
 

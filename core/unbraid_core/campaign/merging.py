@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -200,16 +201,30 @@ def _health(channel: str, summaries: Sequence[Summary]) -> ChannelHealth:
 
 
 def _mean_sketch(sketches: Sequence[Sketch]) -> Sketch:
-    """The set-ups' mean spectrum, at the frequencies that all of them hold."""
-    grid = min((sketch.frequencies for sketch in sketches), key=np.max)
+    """The set-ups' mean spectra."""
+    grids = [sketch.frequencies for sketch in sketches]
+    grid, measured = _mean_curves(grids, [sketch.measured for sketch in sketches])
+    _, fitted = _mean_curves(grids, [sketch.fitted for sketch in sketches])
+    singular_grid, singular = _mean_curves(
+        [sketch.singular_frequencies for sketch in sketches],
+        [sketch.singular_values for sketch in sketches],
+    )
+    return Sketch(
+        grid, measured, fitted, singular_frequencies=singular_grid, singular_values=singular
+    )
 
-    def mean(spectra: list) -> np.ndarray:
-        pairs = zip(sketches, spectra, strict=True)
-        return np.mean([np.interp(grid, sketch.frequencies, own) for sketch, own in pairs], 0)
 
-    fitted = [sketch.fitted for sketch in sketches]
-    all_fitted = all(each is not None for each in fitted)
-    return Sketch(grid, mean([s.measured for s in sketches]), mean(fitted) if all_fitted else None)
+def _mean_curves(grids: list[Any], curves: list[Any]) -> tuple[Any, Any]:
+    """Of a curve or a stack of them, at the frequencies that all hold. None if one has none."""
+    if any(own is None for own in curves):
+        return None, None
+    grid = min(grids, key=np.max)
+    stacks = [
+        [np.interp(grid, at, row) for row in np.atleast_2d(own)]
+        for at, own in zip(grids, curves, strict=True)
+    ]
+    mean = np.mean([stack[: min(map(len, stacks))] for stack in stacks], 0)
+    return grid, mean if curves[0].ndim == 2 else mean[0]
 
 
 def _shape_warnings(modes: list[Mode], names: list[str]) -> list[Notice]:
