@@ -10,8 +10,8 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from unbraid_core.progress import Progress
-from unbraid_core.report import wording
-from unbraid_core.types.result import Summary
+from unbraid_core.report import windows, wording
+from unbraid_core.types.result import Diagnostics, Summary
 
 # Control characters, and those that reorder or break a line.
 UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -55,17 +55,35 @@ def print_note(message: str) -> None:
 
 
 def print_summary(summary: Summary, title: str = "") -> None:
-    """What was found, the table of sources, the comparison if any, and the warnings."""
+    """What was read and found, each table that applies, and the warnings."""
     console = Console(highlight=False)
     if title:
         console.print(plain(title, "bold underline"), soft_wrap=True)
     found = Text.assemble((wording.findings(summary), "bold"), f" in {wording.extent(summary)}")
     console.print(found, soft_wrap=True)
-    for table in (wording.source_table(summary), wording.comparison_table(summary)):
+    if origin := _origin(summary.diagnostics):
+        console.print(plain(origin), soft_wrap=True)
+    tables = {
+        "": windows.table(summary) if summary.windows else wording.source_table(summary),
+        "Candidates": wording.candidate_table(summary),
+        "Set-ups": wording.setup_table(summary),
+        "Reference modes": wording.pairing_table(summary),
+    }
+    for heading, table in tables.items():
         if table.rows:
+            console.print(heading, style="bold", end="\n" if heading else "")
             console.print(_drawn(table))
     for notice in summary.warnings:
         console.print(Text.assemble(("Warning: ", "yellow"), plain(notice.message)), soft_wrap=True)
+
+
+def _origin(facts: Diagnostics) -> str:
+    parts = [
+        facts.dataset and f"data set {facts.dataset}",
+        facts.window and "window {:g} to {:g}".format(*facts.window),
+        facts.recorded_at and f"recorded {wording.moment(facts.recorded_at)} UTC",
+    ]
+    return "Read: " + ", ".join(str(part) for part in parts if part) if any(parts) else ""
 
 
 def _drawn(table: wording.Table) -> Table:

@@ -1,3 +1,4 @@
+import inspect
 import io
 import json
 import subprocess
@@ -6,12 +7,18 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import pyuff
 import typer
+from scipy.io import wavfile
 from typer.testing import CliRunner
 
+from tests.campaign import bridge
 from tests.report.made import made
 from unbraid_cli import display
 from unbraid_cli.separate import separate
+from unbraid_core import formats
+from unbraid_core.types.read_options import RecordOptions
+from unbraid_core.types.request import RunOptions
 from unbraid_core.types.result import Notice
 
 app = typer.Typer()
@@ -106,6 +113,9 @@ def test_each_carries_on_past_a_bad_file_and_keeps_namesakes_apart():
         ("a.csv --device abacus", "no device 'abacus'"),
         ("a.csv --out a.csv", "is a file"),
         ("a.csv --csv", "--out"),
+        ("a.csv --remove 0 --keep summary --out out", "samples"),
+        ("a.csv --missing-values none", "numbers"),
+        ("a.csv --geometry absent.json", "absent.json"),
     ],
 )
 def test_an_error_names_its_cause(arguments, cause):
@@ -117,7 +127,7 @@ def test_an_error_names_its_cause(arguments, cause):
 
 
 def test_even_a_fault_of_our_own_is_one_line(monkeypatch):
-    monkeypatch.setattr("unbraid_core.pipeline.separate.separate", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr("unbraid_core.pipeline.run.run", lambda *_, **__: 1 / 0)
 
     done = run("a.csv")
 
@@ -164,3 +174,61 @@ def test_help_loads_nothing_heavy():
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "unbraid_cli.separate" in loaded
     assert not loaded & {"torch", "scipy", "polars", "celery", "fastapi"}
+
+
+def test_each_field_that_a_file_can_use_has_an_option():
+    fields = {*RecordOptions.model_fields, *RunOptions.model_fields} - {"conditions"}
+
+    assert fields <= set(inspect.signature(separate).parameters)
+
+
+@pytest.mark.parametrize("name", ["a.csv", "rows.npy", "columns.npy", "a.wav"])
+def test_remove_saves_the_record_as_it_came_less_those_sources(name):
+    np.save("rows.npy", SIGNALS)
+    np.save("columns.npy", SIGNALS.T)
+    wavfile.write("a.wav", 50, SIGNALS.T.astype(np.float32))
+
+    done = run(name, "--sources", "2", "--remove", "1", "--out", "out")
+
+    saved = Path("out", "cleaned").with_suffix(Path(name).suffix)
+    with np.load("out/result.npz") as result:
+        kept = SIGNALS - np.outer(result["mixing"][:, 1], result["means"][1])
+    assert done.exit_code == 0
+    np.testing.assert_allclose(formats.read(saved).signals, kept, atol=1e-5)
+    assert formats.read(saved).channels == formats.read(name).channels
+    assert saved.suffix != ".npy" or np.load(saved).shape == np.load(name).shape
+
+
+def test_every_follows_a_folder_in_order_across_its_files_and_past_a_bad_one():
+    signals, start = bridge.setup(0, [1, 6], samples=4800).signals, np.datetime64("2025-03-01")
+    times = start + np.arange(4800) * np.timedelta64(25, "ms")
+    Path("day").mkdir()
+    for number, part in zip((9, 10, 11), np.split(np.arange(4800), 3), strict=True):
+        rows = [f"{times[at]},{signals[0, at]:.5f},{signals[1, at]:.5f}" for at in part]
+        Path(f"day/{number}.csv").write_text("\n".join(["time,a,b", *rows]))
+    Path("day/notes.pdf").write_bytes(b"%PDF-1.4")
+
+    done = CliRunner().invoke(app, ["day", "--every", "60", "--out", "day/out", "--csv"])
+
+    windows = json.loads(Path("day/out/summary.json").read_bytes())["windows"]
+    assert (done.exit_code, "notes.pdf" in done.stderr) == (1, True)
+    assert [window["recorded_at"][11:19] for window in windows] == ["00:00:00", "00:01:00"]
+    for window in windows:
+        found = [source["frequency"] for source in window["sources"]]
+        assert found == pytest.approx(bridge.FREQUENCIES, rel=0.02)
+    assert len(Path("day/out/modes.csv").read_bytes().splitlines()) == 7
+
+
+def test_a_campaign_from_a_folder_of_set_ups():
+    Path("test").mkdir()
+    for number, record in enumerate(bridge.setups()):
+        Path(f"test/{number}.csv").write_bytes(bridge.as_csv(record))
+    Path("geometry.json").write_text(json.dumps(bridge.GEOMETRY))
+    Path("model.json").write_text(json.dumps(bridge.MODEL))
+    options = "--setups --sample-rate 40 --geometry geometry.json --reference-modes model.json"
+
+    done = CliRunner().invoke(app, ["test", *options.split(), "--out", "out", "--uff"])
+
+    assert (done.exit_code, done.stderr) == (0, "")
+    assert "MAC" in done.stdout
+    assert pyuff.UFF("out/modes.uff").get_set_types().tolist() == [15, 82, 55, 55, 55]
