@@ -96,7 +96,7 @@ def test_drift_that_may_be_a_source_is_named_and_kept(spec):
 
 @pytest.mark.parametrize(
     ("present", "image"),
-    [(TIMES % 2 == 0, 25 - 5.9), (TIMES % 3 == 1, 50 / 3 - 10.7), (TIMES % 3 > 0, 50 / 3 + 2.3)],
+    [(TIMES % 2 == 0, 25 - 5.9), (TIMES % 4 == 1, 12.5 - 5.9), (TIMES % 3 > 0, 50 / 3 + 2.3)],
 )
 def test_a_blank_slow_channel_is_filled_without_images(present, image):
     signals = SIGNALS.copy()

@@ -18,6 +18,7 @@ from unbraid_core.spectra.framing import Frames, filtered
 
 MOST_DENSE = 1000  # missing values that are solved for directly
 LARGEST_BLOCK = 768
+BLOCK_GAPS = 1.5  # a block spans at most this many gaps of the usual length
 MOST_ROUNDS = 500
 # What may be left of the error, in squared posterior standard deviations per missing value.
 MEAN_ERROR, DRAW_ERROR = 1e-6, 5e-4
@@ -157,7 +158,10 @@ def _block_inverses(prior: Circulant, lengths: np.ndarray) -> tuple[Tensor, Tens
     """
     when, where = np.nonzero(lengths.T)
     breaks = np.append(np.flatnonzero(np.diff(when) > 1) + 1, len(when))
-    size = max(32, int(min(np.diff(breaks, prepend=0).max(), lengths.max() * len(lengths))))
+    # Where most values are missing the gaps run together, and the longest would set every block.
+    usual = lengths.T[when, where].sum() / max(len(when), 1)
+    span = min(lengths.max(), BLOCK_GAPS * usual)
+    size = max(32, int(min(np.diff(breaks, prepend=0).max(), span * len(lengths))))
     cuts = [0]
     while cuts[-1] < len(when):
         within = breaks[(breaks > cuts[-1]) & (breaks <= cuts[-1] + size)]
