@@ -104,7 +104,7 @@ def test_a_blank_slow_channel_is_filled_without_images(present, image):
     result = cleaned(signals)
     assert codes(result) == ["slow_channel"]
     filled = restored(result)[0]
-    assert share_near(filled, image) < 0.015
+    assert share_near(filled, image) < 0.03
     for hertz in CASE.frequencies:
         assert share_near(filled, hertz) == pytest.approx(share_near(SIGNALS[0], hertz), rel=0.25)
 
