@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
-from scipy.special import expit, logit
+import scipy  # loads its parts when they are first used, so other jobs start sooner
 
 from unbraid_core.modal.shapes import mac
 
@@ -53,11 +52,12 @@ class Track:
         support = sum(max(0.0, odds + RECURRENCE) for odds in others)
         # The more set-ups there are, the likelier it is that some miss a true mode.
         silence = SILENCE * np.log2(max(1, setups / len(self.peaks)))
-        return float(expit(best + support - silence))
+        return float(scipy.special.expit(best + support - silence))
 
 
 def _odds(confidence: float) -> float:
-    return float(np.exp(logit(np.clip(confidence, 1 - SUREST, SUREST))))
+    chance = min(max(confidence, 1 - SUREST), SUREST)
+    return chance / (1 - chance)
 
 
 def follow(setups: Sequence[Sequence[Peak]]) -> tuple[list[Track], np.ndarray]:
@@ -107,7 +107,7 @@ def _best_pairs(
     costs: np.ndarray, tracks: Sequence[Track], peaks: Sequence[Peak]
 ) -> list[tuple[int, int]]:
     gains = _importance(tracks, peaks) * (MOST_COST - costs).clip(0)
-    pairs = zip(*linear_sum_assignment(gains, maximize=True), strict=True)
+    pairs = zip(*scipy.optimize.linear_sum_assignment(gains, maximize=True), strict=True)
     return [(int(track), int(peak)) for track, peak in pairs if gains[track, peak] > 0]
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
+import scipy  # loads its parts when they are first used, so other jobs start sooner
 
 from unbraid_core.campaign.shapes import complex_shape, on_channels, reference_shape
 from unbraid_core.modal.shapes import mac
@@ -47,7 +47,9 @@ def pair(summary: Summary, references: Sequence[ReferenceMode]) -> list[Pairing]
         by_source = dict(zip(modes, row, strict=True))
         every = [by_source.get(place) for place in range(len(summary.sources))]
         pairings.append(Pairing(reference_frequency=reference.frequency, macs=every))
-    for at, column in zip(*linear_sum_assignment(scores, maximize=True), strict=True):
+    for at, column in zip(
+        *scipy.optimize.linear_sum_assignment(scores, maximize=True), strict=True
+    ):
         if allowed[at, column]:
             pairings[at].source = list(modes)[column]
             pairings[at].mac = float(macs[at, column])
