@@ -10,7 +10,8 @@ WORKDIR /source
 COPY constraints.txt ./
 RUN pip install ${TORCH_INDEX:+--index-url "$TORCH_INDEX"} -c constraints.txt torch
 COPY . .
-RUN pip install -c constraints.txt . && useradd --create-home --uid 10001 unbraid
+RUN pip install -c constraints.txt . && useradd --create-home --uid 10001 unbraid \
+    && install -d -o unbraid -m 700 /archive
 
 USER unbraid
 WORKDIR /home/unbraid

@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo serve test lint install
+.PHONY: demo serve test test-floors test-gpu lint install
 
 demo: $(INSTALLED)
 	$(BIN)/unbraid demo
@@ -14,6 +14,18 @@ serve: $(INSTALLED)
 
 test: $(INSTALLED)
 	$(BIN)/python -m pytest $(ARGS)
+
+# The tests with every dependency at its lowest allowed version, in an environment of its own.
+test-floors:
+	$(PYTHON) -m venv --clear .venv-floors
+	$(PYTHON) .ci/floors.py > .venv-floors/constraints.txt
+	.venv-floors/bin/pip install --disable-pip-version-check -c .venv-floors/constraints.txt -e '.[dev]' -e ./client
+	.venv-floors/bin/python -m pytest $(ARGS)
+
+# The whole service with a worker on a GPU, which is killed in the middle of a job.
+DEVICE ?= cuda:0
+test-gpu: $(INSTALLED)
+	TEST_DEVICE=$(DEVICE) $(BIN)/python -m pytest tests/service/test_gpu_worker.py $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -4,6 +4,7 @@ import contextlib
 import io
 import json
 import os
+import socket
 import subprocess
 import sys
 import time
@@ -35,6 +36,12 @@ def eventually(look, seconds=PATIENCE):
         assert time.monotonic() < until, "it never happened"
         time.sleep(0.05)
     return answer
+
+
+def free_ports(count):
+    with contextlib.ExitStack() as stack:
+        probes = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        return [probe.getsockname()[1] for probe in probes]
 
 
 def is_gone(process):
@@ -120,6 +127,11 @@ class Service:
         """The latest "redis", "api" or "worker"."""
         started = [line for line in self.log() if line["message"] == f"{name} started"]
         return psutil.Process(started[-1]["child_pid"])
+
+    def pool_child(self):
+        """The latest of the processes that run jobs."""
+        pids = [line["pid"] for line in self.log() if line["message"] == "worker ready"]
+        return psutil.Process(pids[-1])
 
     @property
     def redis_url(self):

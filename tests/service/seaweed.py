@@ -1,21 +1,14 @@
 """A real S3 server on loopback."""
 
 import contextlib
-import socket
 import subprocess
 
 import httpx
 
-from tests.running import eventually
+from tests.running import eventually, free_ports
 from unbraid_cli.supervisor import die_with_parent
 
 KEYS = {"AWS_ACCESS_KEY_ID": "unbraid", "AWS_SECRET_ACCESS_KEY": "s" * 32}
-
-
-def free_ports(count):
-    with contextlib.ExitStack() as stack:
-        probes = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [probe.getsockname()[1] for probe in probes]
 
 
 @contextlib.contextmanager

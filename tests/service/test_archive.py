@@ -127,7 +127,8 @@ def test_callers_see_no_difference(api):
     archive_all(api)
 
     assert api.redis().keys("unbraid:job:*") == [f"unbraid:job:{job['id']}".encode()]
-    assert not api.redis().hexists(f"unbraid:job:{job['id']}", "summary")
+    assert api.redis().memory_usage(f"unbraid:job:{job['id']}") < 1000
+    assert api.redis().ttl(f"unbraid:job:{job['id']}") > 0
     assert len(api.blobs()) == 4
     assert answers() == before
     assert api.submit(mixed(), model={"from_job": job["id"]}).status_code == 202

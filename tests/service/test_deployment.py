@@ -3,7 +3,6 @@
 import contextlib
 import json
 import shutil
-import socket
 import subprocess
 import sys
 import tempfile
@@ -13,10 +12,11 @@ import numpy as np
 import pytest
 import yaml
 
-from tests.running import UNBRAID, Service, environment, eventually
+from tests.running import UNBRAID, Service, environment, eventually, free_ports
 from tests.service.records import ENDLESS, QUICK, cancel, mixed, running
 from unbraid_cli import embedded
 from unbraid_cli.supervisor import die_with_parent
+from unbraid_store.settings import Settings
 
 ROOT = Path(__file__).parents[2]
 KEY, PASSWORD = "k" * 32, "p" * 32
@@ -32,7 +32,8 @@ def compose(*options, **variables):
 
 @pytest.fixture(scope="module")
 def services():
-    done = compose("--profile", "gpu", REDIS_PASSWORD=PASSWORD, UNBRAID_API_KEYS=f"city:{KEY}")
+    profiles = ("--profile", "gpu", "--profile", "s3")
+    done = compose(*profiles, REDIS_PASSWORD=PASSWORD, UNBRAID_API_KEYS=f"city:{KEY}")
     assert done.returncode == 0, done.stderr
     return yaml.safe_load(done.stdout)["services"]
 
@@ -44,9 +45,30 @@ def test_compose_is_closed_by_default(services):
     assert b"UNBRAID_API_KEYS" in compose(REDIS_PASSWORD=PASSWORD).stderr
 
 
+def test_compose_passes_on_the_settings_and_gives_the_gpu_its_own_image():
+    fixed = {
+        "redis_url",
+        "redis_dir",
+        "redis_memory",
+        "alive_file",
+        "allow_anyone",
+        "allowed_hosts",
+    }
+    given = {f"UNBRAID_{name.upper()}": name for name in Settings.model_fields.keys() - fixed}
+
+    done = compose("--profile", "gpu", REDIS_PASSWORD=PASSWORD, **given, TORCH_INDEX="cpu-builds")
+
+    services = yaml.safe_load(done.stdout)["services"]
+    assert given.items() <= services["api"]["environment"].items()
+    assert services["worker"]["environment"]["UNBRAID_WORKER_MEMORY"] == "worker_memory"
+    assert "UNBRAID_API_KEYS" not in services["worker"]["environment"]
+    assert not any("image" in each for each in services.values() if "build" in each)
+    assert services["worker"]["build"]["args"]["TORCH_INDEX"] == "cpu-builds"
+    assert not services["gpu-worker"]["build"]["args"]["TORCH_INDEX"]
+
+
 def test_the_commands_of_compose_work_as_separate_processes(services, tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    (port,) = free_ports(1)
     url = services["worker"]["environment"]["UNBRAID_REDIS_URL"]
     url = url.replace("@redis:6379", f"@127.0.0.1:{port}")
     with contextlib.ExitStack() as stack:

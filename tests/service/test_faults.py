@@ -12,10 +12,9 @@ import pytest
 import redis
 import torch
 
-from tests.running import Service, eventually
+from tests.running import Service, eventually, free_ports
 from tests.service.acting import result_of, solve, worker
 from tests.service.records import QUICK, mixed
-from tests.service.seaweed import free_ports
 from unbraid_cli import embedded, redis_log
 from unbraid_cli.supervisor import die_with_parent
 from unbraid_core import devices

@@ -30,14 +30,9 @@ def victim(started):
         started.http.delete(f"/jobs/{job['id']}")
 
 
-def pool_child(service):
-    pids = [line["pid"] for line in service.log() if line["message"] == "worker ready"]
-    return psutil.Process(pids[-1])
-
-
 def caught_in_the_act(service):
     """A job of about a second whose worker is frozen on it."""
-    child = pool_child(service)
+    child = service.pool_child()
     for steps in (300, 1000, 3000):
         job = service.submit(mixed(9), model=ENDLESS | {"steps": steps}).json()
         eventually(lambda: service.job(job)["status"] != "queued")  # noqa: B023
@@ -55,7 +50,7 @@ def kill(process):
 
 @pytest.mark.parametrize("who", ["pool child", "worker", "api", "redis", "all"])
 def test_jobs_end_once_after_sigkill(victim, who):
-    job, child = caught_in_the_act(victim), pool_child(victim)
+    job, child = caught_in_the_act(victim), victim.pool_child()
     before = metric(victim, SUCCEEDED)
     keys = {seed: {"Idempotency-Key": f"{who} {seed}"} for seed in (1, 2, 3)}
     waiting = {seed: victim.submit(mixed(seed), keys[seed], model=QUICK).json() for seed in keys}
@@ -105,7 +100,7 @@ def test_while_redis_is_away_callers_are_told_to_retry(victim):
 
 
 def test_a_job_that_runs_out_of_memory_fails_after_three_attempts(victim):
-    child = pool_child(victim)
+    child = victim.pool_child()
     limits = child.rlimit(psutil.RLIMIT_DATA)
     child.rlimit(psutil.RLIMIT_DATA, (child.memory_info().data + 50 * 10**6, limits[1]))
     try:
@@ -136,7 +131,7 @@ def test_a_job_that_passes_the_cap_on_memory_fails_at_once(victim):
 
 @pytest.mark.parametrize("who", ["pool child", "worker"])
 def test_a_frozen_worker_is_replaced(victim, who):
-    frozen = pool_child(victim) if who == "pool child" else victim.child(who)
+    frozen = victim.pool_child() if who == "pool child" else victim.child(who)
     frozen.suspend()
 
     victim.separate(mixed(), model=QUICK)

@@ -9,3 +9,8 @@ list_blobs(id)
 for _, part in ipairs(args.parts) do call('UNLINK', key('job', id, part)) end
 call('HDEL', key('job', id), 'summary', 'moving_until')
 call('ZREM', key('resident'), id)
+-- Without its summary the hash fits Redis's compact form, which only a new hash is given.
+local fields, expires = view(id), field(id, 'expires_at')
+call('DEL', key('job', id))
+call('HSET', key('job', id), unpack(fields))
+call('PEXPIREAT', key('job', id), whole(expires / 1e3))
