@@ -71,6 +71,9 @@ def test_a_wav_with_a_comment_or_without_its_end(saved, signals):
         record = read(saved(whole[: len(whole) - lost]))
         np.testing.assert_array_equal(record.signals, [counts[: 200 - lost]])
         assert codes(record) == expected
+    unclosed = chunk(b"RIFF", b"WAVE" + layout + chunk(b"data", b"")) + counts.tobytes()
+    record = read(saved(unclosed))
+    assert (record.signals.tolist(), codes(record)) == ([counts.tolist()], {"cut_short"})
 
 
 def edf_bytes(signals, bdf=False, **fields):
@@ -126,6 +129,28 @@ def test_csmip_from_film(saved, signals):
     record = read(saved("\n".join([*head.split("\r\n")[:27], *folded(pairs, "{:7.3f}", 10)])))
     np.testing.assert_array_equal(record.signals, signals[:1].round(3))
     assert record.sample_rate == 200
+
+
+def test_cosmos(saved, signals):
+    reals = [-999.0] * 100
+    reals[33], reals[61] = 0.005, 10.0
+    channels = [
+        [
+            "Corrected acceleration    (Format v01.20 with 13 text lines)",
+            "Rcrd start time:2015/01/28 21:08: 8.000 UTC (Q=5)",
+            f"Sta Chan   {number}: Up (Rcrdr Chan   1) Location:Deck",
+            " 100 Real-header values follow on  17 lines, Format= (6F13.6)",
+            *folded(reals, "{:13.6f}", 6),
+            "     200 acceleration pts, approx   2 secs, units=cm/sec2(04), Format=(8F10.5)",
+            *folded(100 * row, "{:10.5f}", 8),
+            "End-of-data for Chan\n",
+        ]
+        for number, row in enumerate(signals, 1)
+    ]
+    record = read(saved("".join(map("\n".join, channels))))
+    np.testing.assert_allclose(record.signals, 100 * signals)
+    assert (record.channels[1], record.sample_rate) == ("Chan 2: Up", 100)
+    assert record.recorded_at.second == 8
 
 
 def test_smc(saved, signals):

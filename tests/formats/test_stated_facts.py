@@ -59,6 +59,7 @@ STEPS = {
     "HDF5 attributes": lambda path, x, step, unit: write_hdf5(
         path, a=(x, {"dt": step, "dt_unit": unit, "units": "g"})
     ),
+    "HDF5 group": lambda path, x, step, unit: write_hdf5(path, a=(x, {"dt": step, "xunits": unit})),
     "HDF5 times": lambda path, x, step, unit: write_hdf5(
         path, a=(x, {}), time=(step * np.arange(200.0), {"units": unit})
     ),

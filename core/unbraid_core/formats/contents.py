@@ -98,7 +98,8 @@ def left_out(names: Iterable[str], why: str) -> Notice:
 
 def without_markers(values: np.ndarray, markers: ArrayLike) -> np.ndarray:
     """NaN in place of each value that stands for a missing sample."""
-    markers = np.ravel(markers)
+    if not (markers := np.ravel(markers)).size:
+        return values
     if values.dtype.kind == "f":
         # -999.9 is another number in float32 than in float64, also once it has been widened.
         with np.errstate(over="ignore"):

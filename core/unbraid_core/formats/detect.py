@@ -31,6 +31,7 @@ class File:
     path: Path
     options: RecordOptions
     archive: str | None = None
+    kind: str | None = None
 
     def read(self) -> Contents:
         (contents,) = self.parts(in_parts=False)
@@ -38,7 +39,7 @@ class File:
 
     def parts(self, in_parts: bool = True) -> Iterator[Contents]:
         with failures_named(self.name, self.path):
-            kind = format_of(self.name.removesuffix(".gz"), self.path)
+            kind = self.kind or format_of(self.name.removesuffix(".gz"), self.path)
         with failures_named(self.name, self.path, kind):
             if kind not in READERS:
                 raise UnsupportedFormat(f"It is packed twice. Unpack it, and send {SUPPORTED}.")
@@ -64,7 +65,7 @@ def unpacked(
     with failures_named(name, path):
         kind = format_of(name, path)
     if kind not in ("gzip", "zip"):
-        yield [File(name, path, options)]
+        yield [File(name, path, options, kind=kind)]
         return
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         unpacker = _Unpacker(Path(folder), limited)

@@ -58,7 +58,8 @@ def asked_for(columns: list[Column], options: RecordOptions) -> list[Column]:
     wanted = [*options.columns, *(each for each in extras if isinstance(each, str))]
     # A name may have its file's in front.
     wanted += [each.rpartition(": ")[2] for each in wanted if isinstance(each, str)]
-    return [c for c in columns if any(c in matching(columns, each) for each in wanted)] or columns
+    found = {column for each in wanted for column in matching(columns, each)}
+    return [column for column in columns if column in found] or columns
 
 
 def _stem(file: str) -> str:

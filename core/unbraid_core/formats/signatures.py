@@ -9,7 +9,7 @@ from unbraid_core.formats.contents import NoRecord, check_unpacked, cut_short
 
 SUPPORTED = (
     "a text table (CSV, TSV, LVM, TOA5), .npy, .npz, .mat, HDF5, NetCDF, Parquet, .xlsx, sound "
-    "(WAV, FLAC, …), TDMS, UFF 58, miniSEED, CSMIP, SMC, EDF, BDF, or a zip of these"
+    "(WAV, FLAC, …), TDMS, UFF 58, miniSEED, CSMIP, COSMOS, SMC, EDF, BDF, or a zip of these"
 )
 # Each format's module in `readers`, which is imported when it is needed, and its usual suffixes.
 READERS = {
@@ -44,7 +44,8 @@ SIGNATURES = {
     "UFF": rb"\s* {4}-1 *\r?\n {1,5}\d+[b \r\n]",
     "miniSEED": rb"MS\x03|[\d \x00]{6}[DRQM][ \x00].{12}[\x07\x08].[\x00\x01].[\x00-\x17]"
     rb"|[\d \x00]{6}[DRQM][ \x00].{12}.[\x07\x08].[\x00\x01][\x00-\x17]",
-    "strong-motion": rb"\s*(?i:(un)?corrected accelerogram|response and fourier)"
+    "strong-motion": rb"[^\n]*\(Format v\d+\.\d+ with|"
+    rb"\s*(?i:(un)?corrected accelerogram|response and fourier)"
     rb".*\n([ \d-]{4}\d){16} *\r?\n|[\d*][^\n]*\n([^\n]*\n){10}(([ \d-]{9}\d){8} *\r?\n){6}"
     rb"(.{4}\d{7}[Ee][-+]\d\d){5}",
     "EDF": rb"(0 {7}|\xffBIOSEMI)[^\n]{160}([ \d]\d[^\d\n][ \d]\d[^\d\n][ \d]\d){2}",

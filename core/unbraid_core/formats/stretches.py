@@ -62,7 +62,7 @@ def read_stretches(name: str, path: Path, options: RecordOptions) -> Iterator[Re
 def _parts(name: str, path: Path, options: RecordOptions) -> Iterator[_Part]:
     with unpacked(name, path, options, limited=False) as members:
         if len(members) > 1:  # Channels in separate files can only be aligned as a whole.
-            selection = select(read_members(members), options, name, trim=False)
+            selection = select(read_members(members), options, name)
             yield _Part(selection, 0.0, selection.grid.start)
             return
         contents: Contents | None = None

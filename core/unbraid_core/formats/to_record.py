@@ -34,6 +34,8 @@ from unbraid_core.types.result import Notice
 USUALLY_EMPTY = ("", "X_Value", "Comment")
 # A condition's course is kept as this many means, for the windows of a long record.
 CONDITION_PARTS = 2048
+# Samples of each channel that fit in the processor's cache together.
+BLOCK = 4096
 WHY_LEFT_OUT = {
     "text": "text, not numbers",
     "ramp": "it only goes in equal steps. Name it in columns to use it",
@@ -79,7 +81,7 @@ class Selection:
             "condition_series": {name: _part_means(each) for name, each in series.items()},
         }
         return make_record(
-            np.stack([values[column] for column in self.channels]),
+            _stack([values[column] for column in self.channels]),
             self.grid.rate,
             channels=self.names,
             time_axis=1,
@@ -248,6 +250,16 @@ def _channels(
             "Check the file, and columns, labels and conditions."
         )
     return channels
+
+
+def _stack(rows: list[np.ndarray]) -> np.ndarray:
+    """A block at a time: rows that lie interleaved in a file would each pass over all of it."""
+    stacked = np.empty((len(rows), len(rows[0])), np.result_type(*{row.dtype for row in rows}))
+    for start in range(0, len(rows[0]), BLOCK):
+        np.stack(
+            [row[start : start + BLOCK] for row in rows], out=stacked[:, start : start + BLOCK]
+        )
+    return stacked
 
 
 def _in_window(

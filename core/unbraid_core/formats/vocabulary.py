@@ -140,8 +140,8 @@ def rate_setting(key: str) -> tuple[Setting | None, str]:
         return "interval", unit
     if re.search(rf"(?:^| )(?:{RATE})$|^(?:{BARE_RATE})$", phrase):
         return "rate", unit
-    if bracket and not unit and not set(words(bracket[1])) <= NOT_UNITS:
-        return rate_setting(BRACKETS.sub("", key))[0], bracket[1]
+    if bracket and not unit:
+        return rate_setting(BRACKETS.sub("", key))[0], foreign_unit(key) or ""
     return None, ""
 
 

@@ -101,7 +101,7 @@ def _onsets(layout: Layout, data: bytes, part: range, duration: float) -> np.nda
 
 def _start(header: bytes, onset: float) -> np.datetime64 | None:
     """None where the date was anonymised or is no date. Two-digit years run from 1985 to 2084."""
-    if header[88:168].startswith(b"Startdate X"):
+    if header[88:168].startswith(b"Startdate X") or header[168:176] == b"01.01.85":
         return None
     try:
         day, month, year, *time = (

@@ -17,7 +17,7 @@ from unbraid_core.types.result import Notice
 # Anything larger is data.
 LARGEST_SETTING = 1 << 16
 START = (
-    r"(?:wf |recording |measurement |gps ?|x ?)?start ?(?:date ?)?(?:time)?(?: gps| utc)?|t"
+    r"(?:wf |recording |measurement |gps ?)?start ?(?:date ?)?(?:time)?(?: gps| utc)?|t"
     r"|recorded at|time coverage start"
 )
 # This may as well be when the file was made, so it counts only where no start is stated.
@@ -75,7 +75,7 @@ class Metadata:
         return any(key.rpartition("/")[0] == name for key in self._rates)
 
     def unit(self, name: str) -> str:
-        stated = (self._texts.get(f"{name}{key}".casefold(), []) for key in UNIT_KEYS)
+        stated = (self._texts.get(f"{name}{key}".casefold().lstrip("/"), []) for key in UNIT_KEYS)
         unit = next((texts[0] for texts in stated if len(texts) == 1), "")
         if not unit and (vocabulary.is_time(name) or vocabulary.is_t(name)):
             return self._axis_unit(name)
@@ -94,7 +94,10 @@ class Metadata:
             setting, named_unit = vocabulary.rate_setting(leaf)
             unit = unit or self.unit(key) or named_unit
             if setting == "interval":
-                unit = (unit or self._axis_unit(key)).partition(" since ")[0]
+                # The unit of the step's owner is the sensor's, unless it is one of time.
+                beside = self.unit(key.rpartition("/")[0])
+                unit = unit or self._axis_unit(key) or (beside if units.seconds_in(beside) else "")
+                unit = unit.partition(" since ")[0]
                 if units.is_other_axis(unit):
                     raise units.not_in_time(unit)
             if rate := vocabulary.stated_rate(leaf, value, unit):

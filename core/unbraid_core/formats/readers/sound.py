@@ -1,8 +1,11 @@
 """WAV, FLAC, AIFF, Ogg and the other formats of libsndfile. Whole numbers stay as stored."""
 
+import io
+import mmap
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 import soundfile
@@ -16,14 +19,22 @@ LOSSLESS = re.compile(r"(?:PCM|DPCM|DWVW|ALAC)_[SU]?(\d+)|FLOAT|DOUBLE")
 SIZED = {b"RIFF": "<u4", b"RIFX": ">u4", b"FORM": ">u4"}
 # Recorders that stream write a size about this large, or larger, and never correct it.
 UNKNOWN_SIZE = 0x7FFF0000
+# A WAV that states fewer bytes than this counts its header alone.
+LONGEST_HEADER = 64
 
 
 def read(path: Path, options: RecordOptions, in_parts: bool) -> Iterator[Contents]:
-    with path.open("rb") as stream, soundfile.SoundFile(stream) as sound:
+    notices: list[Notice] = []
+    with path.open("rb") as file, soundfile.SoundFile(_checked(file, notices)) as sound:
         if not in_parts:
             check_shape(sound.frames, sound.channels, options)
-        notices = _notices(path, sound.subtype)
         lossless = LOSSLESS.fullmatch(sound.subtype)
+        if not lossless:
+            message = (
+                f"The sound is compressed with loss ({sound.subtype}), which changes weak "
+                "components and the phases between channels. Save it as WAV or FLAC if you can."
+            )
+            notices.append(Notice(code="lossy_sound", message=message))
         bits = int(lossless[1] or 0) if lossless else 0
         dtype = "float64" if bits > 24 or sound.subtype == "DOUBLE" else "float32"
         for rows in row_ranges(sound.frames, sound.channels, in_parts):
@@ -35,19 +46,18 @@ def read(path: Path, options: RecordOptions, in_parts: bool) -> Iterator[Content
             yield Contents([Column("", row, role="sensor", rate=rate) for row in frames.T], notices)
 
 
-def _notices(path: Path, subtype: str) -> list[Notice]:
-    notices = []
-    with path.open("rb") as file:
-        tag, size = file.read(4), file.read(4)
-    promised = int(np.frombuffer(size, SIZED[tag])[0]) if tag in SIZED else 0
-    # Some writers count the first eight bytes in the size.
-    if path.stat().st_size < promised < UNKNOWN_SIZE:
-        lost = promised + 8 - path.stat().st_size
+def _checked(file: IO[bytes], notices: list[Notice]) -> IO[bytes] | mmap.mmap:
+    """What to read. Warns if the file is not as long as its header says."""
+    tag, stated, size = file.read(4), file.read(4), file.seek(0, io.SEEK_END)
+    promised = int(np.frombuffer(stated, SIZED[tag])[0]) if tag in SIZED else UNKNOWN_SIZE
+    file.seek(0)
+    if size < promised < UNKNOWN_SIZE:  # Some writers count the first eight bytes in the size.
+        lost = promised + 8 - size
         notices.append(read_in_part(f"it lacks {lost:,} of the bytes that its header promises"))
-    if not LOSSLESS.fullmatch(subtype):
-        message = (
-            f"The sound is compressed with loss ({subtype}), which changes weak components and "
-            "the phases between channels. Save it as WAV or FLAC if you can."
-        )
-        notices.append(Notice(code="lossy_sound", message=message))
-    return notices
+    elif tag == b"RIFF" and promised < LONGEST_HEADER < size:
+        notices.append(read_in_part("the recorder never wrote its length"))
+        # With this size and no samples stated, libsndfile reads to the end of the file.
+        copy = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
+        copy[4:8] = (8).to_bytes(4, "little")
+        return copy
+    return file

@@ -1,4 +1,4 @@
-"""Earthquake records in fixed-width text: CSMIP's volumes 1 and 2, and the USGS's SMC."""
+"""Earthquake records in fixed-width text: CSMIP's volumes 1 and 2, COSMOS, and the USGS's SMC."""
 
 import math
 import re
@@ -28,6 +28,14 @@ CSMIP_SERIES = re.compile(
 # month, day and year from here on. Its text may lack the seconds.
 CSMIP_START = 16
 
+COSMOS_TITLE = r".*\(Format v\d+\.\d+ with"
+COSMOS_REALS = re.compile(r"(\d+) +Real-header values follow.*\(\d+[FE](\d+).*\n", re.IGNORECASE)
+COSMOS_SERIES = re.compile(
+    r"^ *(\d+) .* pts,.*units *= *([^ (]*).*\(\d+[FEI](\d+).*\n", re.IGNORECASE | re.MULTILINE
+)
+# Among the real numbers: the recorder's step in seconds, and the series' own in milliseconds.
+COSMOS_RECORDED_STEP, COSMOS_STEP = 33, 61
+
 SMC_TEXT_LINES, SMC_INTEGER_LINES, SMC_REAL_LINES = 11, 6, 10
 SMC_KINDS = {
     "1": (UNCORRECTED, "cm/s²"),
@@ -42,7 +50,11 @@ def read(path: Path, options: RecordOptions, in_parts: bool) -> Iterator[Content
     text = path.read_text("latin_1")
     if re.match(r"\W*(?:[56] )?(?:response|fourier)", text, re.IGNORECASE):
         raise UnsupportedFormat("It holds spectra, not a record. Send the accelerogram.")
-    if title := re.match(r"\s*((un)?corrected accelerogram)", text, re.IGNORECASE):
+    if re.match(COSMOS_TITLE, text):
+        columns = [_cosmos(channel) for channel in re.split(f"(?m)^(?={COSMOS_TITLE})", text)[1:]]
+        rank = UNCORRECTED if "acc" in text[:25].lower() else INTEGRATED
+        yield Contents(columns, rank=CORRECTED if text.startswith("Corrected acc") else rank)
+    elif title := re.match(r"\s*((un)?corrected accelerogram)", text, re.IGNORECASE):
         # Each channel begins with the same title.
         channels = re.split(f"(?m)^(?={title[1]})", text.lstrip())[1:]
         columns = [column for channel in channels for column in _csmip(channel)]
@@ -121,6 +133,23 @@ def _csmip_start(header: str) -> np.datetime64 | None:
     agrees = start.astype("datetime64[m]").astype(np.int64) % 1440 == 60 * hour + minute
     known = agrees and 0 <= second < 61 and 0 <= tenths < 10
     return start + np.timedelta64(round(1000 * second + 100 * tenths) if known else 0, "ms")
+
+
+def _cosmos(text: str) -> Column:
+    reals, series = COSMOS_REALS.search(text), COSMOS_SERIES.search(text)
+    if reals is None or series is None:
+        raise cut_short("a channel has no line that announces its values")
+    numbers = _fields(text[reals.end() : series.start()].split("\n"), int(reals[2]), int(reals[1]))
+    step = (
+        numbers[COSMOS_STEP] / 1000 if numbers[COSMOS_STEP] > 0 else numbers[COSMOS_RECORDED_STEP]
+    )
+    rate = rate_of("interval", step, "s", "The step") if step > 0 else None
+    values = _fields(text[series.end() :].split("\n"), int(series[3]), int(series[1]))
+    label = re.search(r"Sta Chan *(\d+): *([^(\n]*)", text[:2000])
+    name = f"Chan {label[1]}: {label[2].strip()}" if label else ""
+    stated = re.search(r"start time:(.{,30})", text[:2000], re.IGNORECASE)
+    start = read_moment(re.sub(r"(?<=[/:]) (?=\d)", "0", stated[1].strip())) if stated else None
+    return Column(name, values, series[2], "sensor", rate, start)
 
 
 def _smc(lines: list[str]) -> Contents:

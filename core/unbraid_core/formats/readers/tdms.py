@@ -28,6 +28,7 @@ TIMING = ("wf_start_time", "wf_start_offset", "wf_increment", "wf_xunit_string")
 LEAD_IN, BIG_ENDIAN = 28, 1 << 6
 # LabVIEW counts from here, and writes this date for data that has none.
 EPOCH = np.datetime64("1904", "us")
+UNIX_EPOCH = np.datetime64("1970", "us")
 FIRST_DATE = np.datetime64("1971", "us")
 
 # For each channel's path: the timing that was stated, by the number of samples before it.
@@ -140,11 +141,12 @@ def _traces(
     )
     column = metadata.describe(Column(channel.name, EMPTY), "group/channel")
     firsts, timings = _segments(history, len(channel))
-    starts, rates = np.full(len(firsts), np.nan), np.full(len(firsts), column.rate or 1.0)
     try:
         starts, rates = _waveform_timing(column, timings, str(own.get("wf_xname", "")), origin)
     except InvalidRecord as fault:
         column.rate, column.fault = None, fault
+        starts, rates = np.zeros(1), np.ones(1)
+        firsts = [0]
     lengths = np.diff([*firsts, len(channel)])
     # A file that is read in parts goes on after any pause, but not after its clock goes back.
     goes_on = in_parts and not (np.diff(starts[~np.isnan(starts)]) < 0).any()
@@ -178,6 +180,9 @@ def _waveform_timing(
     dated = origin is not None and timings[0].get("wf_start_time", EPOCH) >= FIRST_DATE
     if dated:
         column.start = origin
+    # A clock that was never set counts from 1904 or from 1970.
+    unset = UNIX_EPOCH if timings[0].get("wf_start_time", EPOCH) >= UNIX_EPOCH else EPOCH
+    zero = origin if dated else unset
     starts, rates = [], []
     for timing in timings:
         step, unit = float(timing.get("wf_increment", 0)), str(timing.get("wf_xunit_string", ""))
@@ -186,7 +191,7 @@ def _waveform_timing(
         # LabVIEW writes a step of 1 s and no date for data that has no timing.
         if step > 0 and not counts and (dated or step != 1 or seconds != 1):
             column.rate, column.fault = rate_of("interval", step * seconds, "", ""), None
-        since = timing.get("wf_start_time", EPOCH) - (origin if dated else EPOCH)
+        since = timing.get("wf_start_time", zero) - zero
         offset = float(timing.get("wf_start_offset", 0)) * seconds * (not counts)
         starts.append(since / np.timedelta64(1, "s") + offset)
         rates.append(column.rate or 1.0)

@@ -30,14 +30,15 @@ class Trace:
         if not rows:
             return replace(self.column, role="empty")
         column = replace(self.column, values=self.load(rows))
-        if column.rate is None:
-            return column
-        column.rate, column.positions = self.run.rate, self.run.positions(rows)
-        column.offset = self.run.begin + self.run.place_of(rows.start) / self.run.rate
-        if math.isnan(column.offset):
-            column.start, column.offset = None, self.run.place_of(rows.start) / self.run.rate
+        seconds = self.run.begin
+        if column.rate is not None:
+            seconds += self.run.place_of(rows.start) / self.run.rate
+            column.rate, column.positions = self.run.rate, self.run.positions(rows)
+            column.offset = None if math.isnan(seconds) else seconds
+        if math.isnan(seconds):
+            column.start = None
         elif column.start is not None:
-            column.start += np.timedelta64(round(column.offset * 1e9), "ns")
+            column.start += np.timedelta64(round(seconds * 1e9), "ns")
         return column
 
 

@@ -52,7 +52,8 @@ def find_epoch(
     if unit == DAY or (unit is None and (0 < step < 2e-5 or "date" in description.casefold())):
         for epoch in EPOCH_DAYS:
             if UNIX_SECONDS[0] < (first - epoch) * DAY < UNIX_SECONDS[1]:
-                return DAY, moment((first - epoch) * DAY)
+                # A day number is not exact to the microsecond.
+                return DAY, moment(round((first - epoch) * DAY, 3))
     return unit, None
 
 

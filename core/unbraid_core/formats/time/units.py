@@ -116,7 +116,7 @@ def rate_of(setting: Setting, value: float, unit: str, owner: str) -> float:
 
 def rounding_of(number: str) -> float:
     """The last decimal place of a written number, as a share of the number."""
-    digits = re.sub(r"\D", "", re.split("[eE]", number)[0]).lstrip("0")
+    digits = re.sub("[^0-9]", "", re.split("[eE]", number)[0]).lstrip("0")
     return 1 / int(digits[:15]) if digits else math.inf
 
 

@@ -78,9 +78,10 @@ def _settings(line: str, dialect: Dialect) -> Iterator[tuple[str, str, str, bool
     end = 0
     for match in re.finditer(rf"(?<![\w.-])(?<!\[)({number})(?![\d:]|/s|[-/]\d)", line):
         before = line[end : match.start()].rstrip(" \t,;:=|\"'")
-        unit = re.match(r"[\s,;\"(\[]*([^\W\d][\w/]*(?: per \w+)?)?(\W*$)?", line[match.end() :])
+        unit = re.match(r"[\s,;\"(\[]*([^\W\d][\w/]*(?: per \w+)?)?", line[match.end() :])
         key = re.split(r"[,;\t|]|: ", before)[-1]
-        yield key, match[1], (unit and unit[1]) or "", bool(unit and unit[2] is not None)
+        is_last = bool(re.fullmatch(r' ?\[?[^\W\d]\w*\]?[\s,;"]*', line[match.end() :]))
+        yield key, match[1], (unit and unit[1]) or "", is_last
         end = match.end()
 
 
