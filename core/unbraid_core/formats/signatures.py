@@ -14,7 +14,7 @@ SUPPORTED = (
 # Each format's module in `readers`, which is imported when it is needed, and its usual suffixes.
 READERS = {
     "text": ("text", ""),
-    "LVM": ("lvm", ""),
+    "LVM": ("text.lvm", ""),
     "NumPy": ("numpy_files", ".npy .npz"),
     "MATLAB": ("matlab", ".mat"),
     "HDF5": ("hdf5", ".h5 .hdf5"),
@@ -25,7 +25,7 @@ READERS = {
     "TDMS": ("tdms", ".tdms"),
     "UFF": ("uff", ".uff .unv"),
     "miniSEED": ("mseed", ".mseed .miniseed"),
-    "strong-motion": ("strong_motion", ".smc"),
+    "strong-motion": ("text.strong_motion", ".smc"),
     "EDF": ("edf", ".edf .bdf"),
 }
 SIGNATURES = {

@@ -177,12 +177,12 @@ def _waveform_timing(
     column: Column, timings: list[dict[str, Any]], axis: str, origin: np.datetime64 | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each segment's start in seconds after `column.start`, which this sets, and its rate."""
-    dated = origin is not None and timings[0].get("wf_start_time", EPOCH) >= FIRST_DATE
-    if dated:
-        column.start = origin
+    first = timings[0].get("wf_start_time", EPOCH)
+    dated = first >= FIRST_DATE
     # A clock that was never set counts from 1904 or from 1970.
-    unset = UNIX_EPOCH if timings[0].get("wf_start_time", EPOCH) >= UNIX_EPOCH else EPOCH
-    zero = origin if dated else unset
+    zero = UNIX_EPOCH if first >= UNIX_EPOCH else EPOCH
+    if dated and origin is not None:
+        zero = column.start = origin
     starts, rates = [], []
     for timing in timings:
         step, unit = float(timing.get("wf_increment", 0)), str(timing.get("wf_xunit_string", ""))
