@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from fastapi import Request
@@ -39,6 +40,8 @@ class Context:
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """Run the background work for as long as the API serves."""
+        # The default is 4 more than the cores, which chores that wait for Redis or S3 could fill.
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(32))
         work = [self.waiter.listen(), *upkeep(self.jobs, self.refusals)]
         work += [notifying.keep_standings(self), notifying.deliver(self)]
         chores = list(map(asyncio.create_task, work))

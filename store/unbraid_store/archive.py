@@ -140,10 +140,11 @@ class Archive:
                         blob.writestr(zipfile.ZipInfo(name), fields[name])
                 backend.put(blob_name(attempt, part), content.getbuffer())
 
-    def read(self, attempt: str, part: str) -> zipfile.ZipFile | None:
-        """None if the archive is in reach and does not have it."""
-        with self._reached() as backend, contextlib.suppress(FileNotFoundError):
-            return zipfile.ZipFile(io.BytesIO(backend.get(blob_name(attempt, part))))
+    def read(self, attempt: str, part: str) -> dict[str, bytes] | None:
+        """None if the archive is in reach, and the blob is missing or fails its checksums."""
+        with self._reached() as backend, contextlib.suppress(FileNotFoundError, zipfile.BadZipFile):
+            blob = zipfile.ZipFile(io.BytesIO(backend.get(blob_name(attempt, part))))
+            return {name: blob.read(name) for name in blob.namelist()}
         with self._verified():
             return None
 

@@ -19,8 +19,8 @@ class JobNotFound(UnbraidError):
 class ResultLost(JobNotFound):
     def __str__(self) -> str:
         return (
-            f"The result of job {self.args[0]} is missing from the archive, as after a restore "
-            "from backups of different times. Delete the job, and submit the record again."
+            f"The result of job {self.args[0]} is missing from the archive, or damaged "
+            "there. Delete the job, and submit the record again."
         )
 
 

@@ -3,7 +3,6 @@
 A part is written to the archive before it leaves Redis, so looking in that order finds it.
 """
 
-import zipfile
 from typing import Any
 
 import numpy as np
@@ -29,7 +28,7 @@ def summary_is_archived(job: Job) -> bool:
 def with_summary(url: str, job: Job) -> Job:
     if not summary_is_archived(job):
         return job
-    return Job(job.fields | {b"summary": _archived(shared(url), job, "summary").read("json")})
+    return Job(job.fields | {b"summary": _archived(shared(url), job, "summary")["json"]})
 
 
 def arrays(url: str, job: Job) -> tuple[np.ndarray, np.ndarray | None]:
@@ -66,12 +65,12 @@ def _part(url: str, job: Job, name: str) -> bundles.ArrayBundle:
     redis = shared(url)
     if (bundle := bundles.fetch(redis, key("job", job.id, name))) is None:
         blob = _archived(redis, job, name)
-        bundle = bundles.assemble(lambda fields: map(blob.read, fields))
+        bundle = bundles.assemble(lambda fields: map(blob.get, fields))
     assert bundle is not None
     return bundle
 
 
-def _archived(redis: Any, job: Job, part: str) -> zipfile.ZipFile:
+def _archived(redis: Any, job: Job, part: str) -> dict[str, bytes]:
     archive = Archive.of(redis)
     if archive and (blob := archive.read(saved_attempt(job), part)):
         return blob

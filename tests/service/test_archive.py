@@ -262,13 +262,16 @@ def test_while_the_archive_is_away_nothing_is_lost(local):
         np.testing.assert_array_equal(means_of(local, job), result.means)
 
 
-def test_a_result_that_is_missing_from_the_archive_spoils_no_other(local):
+def test_a_result_that_is_missing_or_damaged_spoils_no_other(local):
     lost, kept = finish(local, small()), finish(local, small())
     archive_all(local)
 
     next(local.root.glob(f"*/{lost['id']}*.summary")).unlink()
+    arrays = next(local.root.glob(f"*/{kept['id']}*.arrays"))
+    arrays.write_bytes(arrays.read_bytes().replace(small().means.tobytes()[:4], b"flip"))
 
     refused(local.result(lost), 404, "job_not_found", "missing from the archive")
+    refused(local.result(kept), 404, "job_not_found", "damaged")
     assert [job["id"] for job in local.http.get("/jobs").json()["jobs"]] == [kept["id"]]
 
 

@@ -122,6 +122,19 @@ def test_a_fit_that_ignores_a_cancel_goes_with_its_process(api):
         assert deaf.wait() == 1
 
 
+def test_a_worker_is_ready_only_while_it_is_subscribed_and_reports(api):
+    leases = worker(api)
+    with leases.subscribe():
+        assert leases.report()
+        assert metric(api, "workers") == 1
+        (name,) = api.redis().zrange("unbraid:workers", 0, -1)
+        api.redis().zadd("unbraid:workers", {name: time.time() * 1e6 - 1})  # frozen since
+        refused(api.http.get("/readyz"), 503, "no_worker")
+        leases.report()
+
+    eventually(lambda: metric(api, "workers") == 0, 10)
+
+
 def test_a_long_queue_does_not_starve_another_owner(api):
     mine = [api.submit(mixed()).json()["id"] for _ in range(5)]
     full = api.submit(mixed())

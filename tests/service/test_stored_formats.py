@@ -1,23 +1,26 @@
-"""What the first release stored must open in every later version."""
+"""What any release stored must open in every later version."""
 
 import shutil
 
 import numpy as np
 import pytest
 
-from tests.running import Service
-from tests.service.first_release import BEAM, FOLDER, beam
-from tests.service.records import QUICK, mixed
+from tests.running import Service, eventually
+from tests.service.records import QUICK, metric, mixed
+from tests.service.stored_formats import BEAM, beam, folder_of
 from unbraid_core import separate
+from unbraid_store import migration
+from unbraid_store.archiver import Archiver
+from unbraid_store.connection import FORMAT
 from unbraid_store.leases import Leases
 from unbraid_store.settings import Settings
 from unbraid_worker.watching import Watch
 
 
-@pytest.fixture(scope="module")
-def api(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("first")
-    shutil.copytree(FOLDER, folder / "data")
+@pytest.fixture(scope="module", params=[1])
+def api(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("stored")
+    shutil.copytree(folder_of(request.param), folder / "data")
     with Service(folder, workers=0) as service:
         service.stored = service.http.get("/jobs").json()["jobs"]
         yield service
@@ -29,6 +32,26 @@ def work(api):
         (record,), model = leases.input(lease)
         result = separate(record, lease.job.spec, model=model, device="cpu")
         assert leases.succeed(lease, *Watch(leases, lease.job, record).compare(result))
+
+
+def test_a_migration_that_was_cut_short_is_finished(api):
+    redis, held = api.redis(), metric(api, "store_input_bytes")
+    assert int(redis.get("unbraid:format")) == FORMAT
+
+    redis.set("unbraid:migrating", 1)
+
+    eventually(lambda: not migration.is_needed(redis))
+    assert metric(api, "store_input_bytes") == held > 1000
+    assert metric(api, "store_reserved_bytes") == 0
+    assert float(redis.hget(f"unbraid:job:{api.stored[0]['id']}", "most_seconds")) == 3600
+
+
+def test_every_result_moves_to_the_archive_and_reads_the_same(api):
+    Archiver(api.redis()).make_room(10**9)
+
+    eventually(lambda: not api.redis().keys("unbraid:job:*:model"))
+    assert len(api.stored) == 9
+    assert api.http.get("/jobs").json()["jobs"] == api.stored
 
 
 def test_a_job_that_ended_and_one_that_waited(api):
