@@ -2,14 +2,14 @@
 
 from unbraid_core.formats.arrays import read_array
 from unbraid_core.formats.detect import open_file
-from unbraid_core.formats.files import list_columns, read, read_files, read_setups
+from unbraid_core.formats.files import open_files, read, read_files, read_setups
 from unbraid_core.formats.stretches import read_stretches
 from unbraid_core.formats.to_record import build_record
 
 __all__ = [
     "build_record",
-    "list_columns",
     "open_file",
+    "open_files",
     "read",
     "read_array",
     "read_files",

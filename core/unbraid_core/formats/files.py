@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from unbraid_core.errors import InvalidRecord, TooLarge, UnsupportedFormat
-from unbraid_core.formats.contents import Column, Contents, NoRecord, SeveralDatasets, left_out
+from unbraid_core.formats.contents import Contents, NoRecord, SeveralDatasets, left_out
 from unbraid_core.formats.detect import File, unpacked
 from unbraid_core.formats.selection import find, matching
 from unbraid_core.formats.to_record import build_record, refuse_short
@@ -29,19 +29,19 @@ def read(path: PathLike | Sequence[PathLike], **options: Any) -> Record:
 
 def read_files(files: Uploads, options: RecordOptions) -> Record:
     """The files as one record, aligned by their times."""
-    return list_columns(files, options)[0]
+    opened = open_files(files, options)
+    return build_record(opened, options, ", ".join(name for name, _ in files))
 
 
-def list_columns(files: Uploads, options: RecordOptions) -> tuple[Record, list[Column]]:
-    """The record, and every column of the files with the role that it was found to have."""
+def open_files(files: Uploads, options: RecordOptions) -> list[Contents]:
+    """The columns of each file, and of each member of a zip."""
     _check_count(files)
     opened: list[Contents] = []
     for name, path in files:
         check_values(_values(opened))
         with unpacked(name, path, options) as members:
             opened += read_members(members)
-    record = build_record(opened, options, ", ".join(name for name, _ in files))
-    return record, [column for contents in opened for column in contents.columns]
+    return opened
 
 
 def read_setups(files: Uploads, options: RecordOptions) -> list[Record]:
