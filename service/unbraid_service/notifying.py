@@ -8,8 +8,8 @@ import contextlib
 import functools
 import logging
 import time
-from collections.abc import Awaitable, Callable, Iterator
-from typing import TYPE_CHECKING, NoReturn, get_args
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, get_args
 
 import httpx
 import orjson
@@ -17,6 +17,7 @@ from redis import RedisError
 
 from unbraid_core.errors import UnbraidError
 from unbraid_core.version import __version__
+from unbraid_service.chores import repeat
 from unbraid_store import entries, standings, webhooks
 from unbraid_store.connection import shared
 from unbraid_store.errors import BaselineNotFound, JobNotFound
@@ -33,7 +34,7 @@ STANDINGS_AT_ONCE = 100
 MOST_IN_FLIGHT, TIMEOUT_SECONDS = 64, 10
 
 
-async def keep_standings(context: "Context") -> NoReturn:
+async def keep_standings(context: "Context") -> None:
     """So that a structure falls overdue, and changes are told, while nobody reads its state."""
     redis = shared(context.settings.url)
 
@@ -42,7 +43,7 @@ async def keep_standings(context: "Context") -> NoReturn:
             with _surviving("updating a standing"), contextlib.suppress(BaselineNotFound):
                 standings.update(redis, owner, name)
 
-    await _repeat("finding stale standings", lambda: asyncio.to_thread(update_stale))
+    await repeat("finding stale standings", lambda: asyncio.to_thread(update_stale), PAUSE_SECONDS)
 
 
 async def deliver(context: "Context") -> None:
@@ -60,8 +61,8 @@ class _Sender:
         """Unlike a client, it follows no redirect, keeps no cookie and takes no proxy."""
         return httpx.AsyncHTTPTransport()
 
-    async def run(self) -> NoReturn:
-        await _repeat("taking events", self._send_due)
+    async def run(self) -> None:
+        await repeat("taking events", self._send_due, PAUSE_SECONDS)
 
     async def _send_due(self) -> None:
         while room := MOST_IN_FLIGHT - len(self._in_flight):
@@ -90,7 +91,7 @@ class _Sender:
                 await reply.aclose()
         except TimeoutError:
             return f"No answer within {TIMEOUT_SECONDS} s."
-        except (httpx.HTTPError, UnbraidError) as error:
+        except (httpx.HTTPError, OSError, UnbraidError) as error:
             return str(error)[:300] or type(error).__name__
         if reply.is_success:
             return None
@@ -110,16 +111,9 @@ class _Sender:
         return httpx.Request("POST", event.url, headers=headers, content=body)
 
 
-async def _repeat(what: str, step: Callable[[], Awaitable[None]]) -> NoReturn:
-    while True:
-        with _surviving(what):
-            await step()
-        await asyncio.sleep(PAUSE_SECONDS)
-
-
 @contextlib.contextmanager
 def _surviving(what: str) -> Iterator[None]:
-    """What failed is still due in the store, so it is tried again."""
+    """One that fails holds up no other. It is still due in the store, so it is tried again."""
     try:
         yield
     except RedisError as error:

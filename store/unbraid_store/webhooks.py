@@ -50,7 +50,12 @@ def _address(url: str) -> Address | None:
         parts = httpx.URL(url)
     except (httpx.InvalidURL, UnicodeError):
         return None
-    if parts.scheme not in PORTS or parts.userinfo or not parts.raw_host:
+    if (
+        parts.scheme not in PORTS
+        or parts.userinfo
+        or not parts.raw_host
+        or (parts.port or 0) > 65535
+    ):
         return None
     return parts.raw_host, PORTS[parts.scheme] if parts.port is None else parts.port
 

@@ -1,16 +1,20 @@
 """The change test: its false-alarm rate, its power, and what it makes of conditions."""
 
+from dataclasses import replace
 from datetime import timedelta
 
 import numpy as np
 import pytest
 from scipy import stats
 
-from tests.monitoring.planted import START, Structure, judge
+from benchmarks.alarms import World, trials
+from tests.monitoring.planted import START, Structure, changed, judge
 from unbraid_core.monitoring.baseline import MOST_RECORDS
+from unbraid_core.monitoring.detector import lags
+from unbraid_core.monitoring.detector.bands import adoption
 from unbraid_core.monitoring.detector.compare import Detector
-from unbraid_core.monitoring.detector.prediction import Regression
-from unbraid_core.monitoring.fit_baseline import extend, learn, spread
+from unbraid_core.monitoring.detector.prediction import ON_FALLS, Errors, Regression
+from unbraid_core.monitoring.fit_baseline import extend, learn, learn_from_rows, spread
 
 # What a ground storey that is 5% softer does to five modes.
 DAMAGE = np.array([-0.0085, -0.0076, -0.0053, -0.0026, -0.001])
@@ -33,16 +37,18 @@ def test_without_an_own_error_the_band_is_students_prediction_interval(count):
     values = 1e-3 * np.random.default_rng(0).normal(size=count)
     regression = Regression(np.ones((count, 1)), values, np.full(count, 1e-10))
 
-    band = regression.predict(np.ones(1)).band(0.002)
+    band = regression.predict(np.ones(1)).band(0.01)
 
     scale = values.std(ddof=1) * (1 + 1 / count) ** 0.5
-    expected = stats.t.interval(0.998, count - 1, values.mean(), scale)
+    expected = stats.t.ppf(
+        [0.01 * ON_FALLS, 1 - 0.01 * (1 - ON_FALLS)], count - 1, values.mean(), scale
+    )
     np.testing.assert_allclose(band, expected, rtol=0.04)
 
 
 @pytest.mark.parametrize(
     ("records", "world"),
-    [(1, {"drift": 0.005}), (3, {"scatter": 0.005}), (6, {"stated": 3e-4}), (6, {"drift": 0.005})],
+    [(1, {"drift": 0.03}), (3, {"scatter": 0.005}), (6, {"stated": 3e-4}), (6, {"drift": 0.005})],
 )
 def test_the_false_alarm_rate_holds_with_few_records(records, world):
     structure, count = Structure(**world), 0
@@ -150,3 +156,92 @@ def test_a_long_history_is_thinned_without_losing_its_rare_weather():
     assert len(set(chosen)) == MOST_RECORDS
     assert 1234 in chosen
     assert np.diff(chosen).max() < 50
+
+
+def test_a_mode_that_leaves_the_others_is_seen_inside_its_own_band():
+    structure = Structure(drift=0.01)
+    baseline = learn(structure.observations(30))
+    structure.drift = 0
+
+    entry = judge(baseline, structure.observation([0, 0, 0, -0.01, 0]))
+
+    mode = entry.comparison[3]
+    assert (changed(entry), mode.cause) == (["m4"], "pattern")
+    assert mode.low < mode.frequency < mode.high
+
+
+@pytest.mark.parametrize(
+    "world", [World(150, thermometer=0, wind=True), World(500, thermometer=0, lag_hours=9)]
+)
+def test_a_second_knee_and_a_lag_are_learnt(world):
+    ((healthy, damaged),) = trials(world, 1, 60, seed=0)
+    baseline = learn_from_rows(world.rows(np.random.default_rng(0), 0))
+
+    terms = [*baseline.terms, *baseline.knees]
+    assert healthy.sum() <= 2
+    assert damaged.mean() > 0.9
+    assert max(mode.scatter for mode in baseline.modes) < 0.0013
+    assert {t.condition for t in terms if t.at is not None} == set(baseline.conditions)
+    assert any(term.lag_hours for term in terms) == bool(world.lag_hours)
+
+
+def test_running_means_match_a_fine_filter_and_are_unknown_after_an_outage():
+    hours = np.cumsum(np.random.default_rng(0).uniform(0.2, 3, 200))
+    series = [(START + timedelta(hours=h), {"t": np.sin(h / 4)}) for h in [*hours, hours[-1] + 99]]
+
+    *_, last, after_outage = lags.lagged(series)
+
+    fine = np.linspace(hours[0], hours[-1], 200_000)
+    for constant, means in last.items():
+        weights = np.exp((fine - fine[-1]) / constant)
+        expected = np.average(np.interp(fine, hours, np.sin(hours / 4)), weights=weights)
+        assert means["t"] == pytest.approx(expected, abs=1e-3)
+    assert (len(last), after_outage) == (len(lags.HOURS), {})
+
+
+def test_outliers_in_a_long_series_do_not_raise_the_rate():
+    rng = np.random.default_rng(0)
+    values = 1e-3 * rng.standard_t(3, 21_000)
+    regression = Regression(np.ones((1000, 1)), values[:1000], np.full(1000, 1e-10))
+    normal = regression.predict(np.ones(1))
+
+    bands = [
+        replace(normal, errors=errors).band(0.002)
+        for errors in (Errors(), Errors.fitted(regression.held_out_scores))
+    ]
+
+    plain, fitted = (np.mean((values < low) | (values > high)) for low, high in bands)
+    assert fitted < 0.004 < plain
+
+
+def test_a_clear_change_of_shape_names_the_channel_that_moved():
+    structure = Structure()
+    baseline = learn(structure.observations(12))
+    assert alarms(baseline, structure.observations(20)) == 0
+
+    for gain in (0.4, -1):
+        structure.shapes[1, 1] = -0.55 * gain
+        entry = judge(baseline, structure.observation())
+
+        mode = entry.comparison[1]
+        assert (changed(entry), mode.cause, mode.moved_channels) == (["m2"], "shape", ["b"])
+
+
+def test_adopted_steps_widen_no_band_and_adopted_scatter_is_told():
+    structure = Structure()
+    baseline = learn(structure.observations(8))
+
+    def adopt(shifts):
+        entries = [judge(baseline, structure.observation(shift)) for shift in shifts]
+        grown = extend(baseline, entries)
+        return grown, adoption(baseline, grown, entries[-1], {})
+
+    for shift in (-0.03, -0.06):
+        baseline, told = adopt([shift] * 3)
+        assert [notice.code for notice in told.notices] == ["new_level"]
+        assert max(band.widening for band in told.bands) < 1.3
+    verdicts = [
+        judge(baseline, structure.observation(s)).verdict for s in (0, -0.03, -0.045, -0.09)
+    ]
+    assert verdicts == ["ok", "ok", "changed", "changed"]
+    assert "band_widened" in [notice.code for notice in adopt([-0.1, -0.12, -0.14])[1].notices]

@@ -130,3 +130,40 @@ def test_records_that_do_not_belong_together_are_refused(tower):
         )
     with pytest.raises(InvalidBaseline, match="No mode recurs"):
         learn([tower.observation(without=[0, 1, 2, 3]), tower.observation(without=[1, 2, 3, 4])])
+
+
+@pytest.mark.parametrize("mode", range(5))
+def test_a_mode_that_falls_far_is_that_mode_changed(tower, mode):
+    baseline, fall = learn(tower.observations(8)), -0.4 * np.eye(5)[mode]
+
+    entries = [judge(baseline, tower.observation(fall)) for _ in range(3)]
+
+    assert changed(entries[0]) == [f"m{mode + 1}"]
+    assert entries[0].comparison[mode].frequency_shift == pytest.approx(-0.4, abs=0.01)
+    adopted = extend(baseline, entries)
+    assert [each.seen for each in adopted.modes] == [11] * 5
+    assert [judge(adopted, tower.observation(f)).verdict for f in (fall, 1.1 * fall)] == [
+        "ok",
+        "changed",
+    ]
+
+
+def test_doubtful_modes_stay_out_and_a_strong_one_that_is_rare_gets_in(tower):
+    observations = tower.observations(10, without=[4]) + tower.observations(2)
+    for observation in observations:
+        for mode, confidence in zip(observation.modes, (1, 0.55, 0.9, None, 1), strict=False):
+            mode.confidence = confidence
+    assert len(learn(observations).modes) == 3
+
+    for observation in observations[-2:]:
+        observation.modes[4].explained_variance = 0.4
+
+    assert [round(mode.frequency) for mode in learn(observations).modes] == [2, 8, 10, 12]
+
+
+def test_a_mode_that_jumps_with_the_season_is_one_mode(tower):
+    seasons = [tower.observations(4, shifts=[shift, 0, 0, 0, 0]) for shift in (0, 0.1, -0.1)]
+
+    baseline = learn([observation for season in seasons for observation in season])
+
+    assert [mode.seen for mode in baseline.modes] == [12] * 5

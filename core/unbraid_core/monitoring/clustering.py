@@ -11,7 +11,7 @@ import numpy as np
 from unbraid_core.limits import MOST_SOURCES
 from unbraid_core.modal.shapes import mac, unit_rows
 from unbraid_core.monitoring import shapes
-from unbraid_core.monitoring.matching import ModeSet, ReferenceSet, match
+from unbraid_core.monitoring.matching import ModeSet, Pairs, ReferenceSet, match, match_leftovers
 from unbraid_core.monitoring.observation import Observation, ObservedMode
 
 # How far a mode is taken to wander between records, before its own cluster says.
@@ -112,11 +112,18 @@ def recurring_modes(
     reference = reference_of(drafts, before + len(records), strays)
     clusters += [Cluster.empty(len(scales)) for _ in drafts[len(clusters) :]]
     for number, record in records.items():
-        for place, (index, agreement) in match(reference, record).items():
+        for place, (index, agreement) in _pairs(clusters, reference, record).items():
             clusters[place].add(
                 number, record, index, agreement if reference.seen[place] > 1 else None
             )
     return _worth_following(clusters, observations, fewest)
+
+
+def _pairs(clusters: Sequence[Cluster], reference: ReferenceSet, found: ModeSet) -> Pairs:
+    """A baseline's own modes are followed as far as they were when the record was judged."""
+    pairs = match(reference, found)
+    far = match_leftovers(reference, found, pairs) if clusters[0].mode_id else {}
+    return pairs | {place: pair for place, pair in far.items() if clusters[place].mode_id}
 
 
 def _gather(records: dict[int, ModeSet], clusters: list[Cluster], before: int) -> list[Cluster]:
@@ -125,7 +132,8 @@ def _gather(records: dict[int, ModeSet], clusters: list[Cluster], before: int) -
     for count, (number, found) in enumerate(records.items(), before):
         # A cluster that was seen once is a stray until it is seen again.
         lone = sum(len(cluster.centres) == 1 for cluster in clusters) if count > 1 else 0
-        pairs = match(reference_of(clusters, count, strays + lone), found) if clusters else {}
+        reference = reference_of(clusters, count, strays + lone) if clusters else None
+        pairs = _pairs(clusters, reference, found) if reference else {}
         owners = {index: (clusters[place], mac) for place, (index, mac) in pairs.items()}
         for index in range(len(found.centres)):
             if index not in owners:

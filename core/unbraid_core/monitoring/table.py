@@ -78,7 +78,7 @@ def _rounding_error(frequencies: Sequence[float]) -> float | None:
 
     A few may be round by chance, and so show nothing."""
     values = np.array(frequencies)
-    for digits in range(2, 5):
+    for digits in range(5):
         if len(values) >= FEWEST_TO_SHOW_ROUNDING and (values.round(digits) == values).all():
             return float(f"{10**-digits / 12**0.5:.2g}")
     return None

@@ -27,13 +27,23 @@ def adoption(before: Baseline, after: Baseline, last: Observation, lagged: Lagge
         ratio = was and rounded(math.log(band.high / band.low) / math.log(was.high / was.low))
         changes.append(BandChange(mode_id=mode_id, before=was, after=band, widening=ratio))
     notices = [NEW_LEVEL] * (len(after.levels) > len(before.levels))
-    if wider := [f"{c.mode_id} {c.widening:g} times" for c in changes if (c.widening or 0) > WIDER]:
+    wider = [f"{c.mode_id} {c.widening:g} times" for c in changes if (c.widening or 0) > WIDER]
+    wider += [f"the shape of {c.mode_id}" for c in changes if _shape_is_looser(c)]
+    if wider:
         message = (
             f"These bands are now wider, so a change must be larger to show: {listing(wider)}. "
-            "If that was not meant, learn the baseline again from its healthy records."
+            "If that was not meant, adopt with replace, or learn the baseline again."
         )
         notices.append(Notice(code="band_widened", message=message))
     return Adoption(bands=changes, notices=notices)
+
+
+def _shape_is_looser(change: BandChange) -> bool:
+    """1 - MAC goes with the square of the distance between two shapes."""
+    if change.before is None or change.before.lowest_mac is None:
+        return False
+    after = change.after.lowest_mac
+    return after is None or 1 - after > WIDER**2 * (1 - change.before.lowest_mac)
 
 
 def _bands(baseline: Baseline, observation: Observation, lagged: Lagged) -> dict[str, Band]:

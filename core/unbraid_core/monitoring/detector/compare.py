@@ -32,7 +32,7 @@ from unbraid_core.types.messages import listing, quote
 from unbraid_core.types.result import Notice
 
 # How a record's false-alarm rate is spent. The sum holds however the tests are correlated.
-ON_BANDS, ON_MEAN, ON_PATTERN, ON_SHAPES = 0.35, 0.3, 0.25, 0.1
+ON_BANDS, ON_MEAN, ON_PATTERN, ON_SHAPES = 0.4, 0.5, 0.05, 0.05
 # With fewer healthy records, the band rests more on assumption than on their scatter.
 FEW_RECORDS = 5
 # A mode whose own error is this many times the usual would blur the test of the others.
@@ -79,7 +79,7 @@ class Detector:
         """At the level that suits the record best."""
         weather = Weather(observation.conditions, lagged)
         tried = [self.expect(weather, level).judge(observation) for level in self._levels]
-        return min(tried, key=lambda each: (each.entry.verdict != "ok", each.misfit))
+        return min(tried, key=lambda each: each.rank)
 
     @cached_property
     def misfit_limits(self) -> list[float]:
@@ -116,6 +116,12 @@ class Outcome:
     notices: list[Notice]
     level: int
     misfit: float
+
+    @property
+    def rank(self) -> tuple[int, bool, float]:
+        """Lowest for the level that suits best. One must not win by losing sight of a mode."""
+        unseen = sum(mode.source is None for mode in self.entry.comparison)
+        return unseen, self.entry.verdict != "ok", self.misfit
 
 
 class Expectation:

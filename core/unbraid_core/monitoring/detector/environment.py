@@ -11,7 +11,7 @@ from typing import Self, TypeVar
 import numpy as np
 
 from unbraid_core.monitoring.baseline import HealthyRecord, Knee, Term
-from unbraid_core.monitoring.detector.prediction import Prediction, Regression
+from unbraid_core.monitoring.detector.prediction import Errors, Prediction, Regression
 from unbraid_core.monitoring.matching import FINEST, VAGUE
 from unbraid_core.monitoring.observation import Lagged
 
@@ -21,17 +21,19 @@ Variable = tuple[str, int]
 AnyTerm = TypeVar("AnyTerm", bound=Term)
 
 # How far a frequency may move: over a condition's range, past a knee, and from level to level.
-SLOPE, BEND, STEP = 0.05, 0.1, 0.1
+SLOPE, BEND, STEP = 0.05, 0.1, 0.2
 # Beyond the range the slope may be another, as it is when the first frost comes. This is the
 # error that is allowed for, one range's width away. Further out, the prediction stays as it is.
 BEYOND = 0.02
 # Below a knee the slope is steep, so a thermometer's error or lag adds more scatter there. These
 # are the errors that are tried, as shares of the condition's range, and their priors.
 MISREADINGS = np.array([0.004, 0.015, 0.03, 0.05, 0.08, 0.14])
-MISREADING_PRIORS = (0.1, 0.2, 0.3, 0.2, 0.15, 0.05)
+MISREADING_PRIORS = (0.05, 0.2, 0.3, 0.25, 0.15, 0.05)
 # Ice adds scatter of its own, also to a frequency that it does not raise. So the slope that a
 # misreading acts on is at least this many standard deviations over the range.
 LEAST_SLOPE = 15
+# As a share of the range.
+NEAR_KNEE = 0.05
 
 
 @dataclass(frozen=True)
@@ -168,6 +170,13 @@ class FrequencyModel:
             _KneeFit(environment, knee, design, positions, logs @ weights, variances)
             for knee in _alternatives(environment.knees)
         ]
+        self._likeliest = max(self._fits, key=lambda fit: fit.weight)
+        # A frost errs in its own way, which says nothing of mild weather.
+        scores, frost = (
+            self._likeliest.regression.held_out_scores,
+            self._frost(positions, len(logs)),
+        )
+        self._errors = {True: Errors.fitted(scores[frost]), False: Errors.fitted(scores[~frost])}
 
     def predict(
         self, positions: Mapping[Variable, np.ndarray], level: int, logs: np.ndarray | None = None
@@ -180,6 +189,7 @@ class FrequencyModel:
             [fit.predict(row, positions) for fit in self._fits],
             [fit.weight for fit in self._fits],
             BEYOND**2 * sum(distance**2 for distance in outside),
+            self._errors[self._frost(positions, 1).item()],
         )
 
     @property
@@ -188,6 +198,12 @@ class FrequencyModel:
         count = len(self._regressors)
         slopes = sum(fit.weight * fit.regression.coefficients[:count] for fit in self._fits)
         return self._weights - slopes @ self._regressors
+
+    def _frost(self, positions: Mapping[Variable, np.ndarray], records: int) -> np.ndarray:
+        """Which records lie below the knee, or so near it that they may."""
+        if (knee := self._likeliest.knee) is None:
+            return np.zeros(records, bool)
+        return self._environment.depth(knee, positions) > -NEAR_KNEE
 
     def _design(
         self, positions: Mapping[Variable, np.ndarray], levels: np.ndarray, logs: np.ndarray
@@ -214,7 +230,7 @@ class _KneeFit:
         values: np.ndarray,
         variances: np.ndarray,
     ) -> None:
-        self._environment, self._knee = environment, knee
+        self._environment, self.knee = environment, knee
         if knee is None:
             self.weight = 1 - sum(each.weight for each in environment.knees)
             self.regression = Regression(design, values, variances)
@@ -228,9 +244,9 @@ class _KneeFit:
         self.regression = Regression(design, values, variances, further, MISREADING_PRIORS)
 
     def predict(self, row: np.ndarray, positions: Mapping[Variable, np.ndarray]) -> Prediction:
-        if self._knee is None:
+        if self.knee is None:
             return self.regression.predict(row[0])
-        depth = self._environment.depth(self._knee, positions)
+        depth = self._environment.depth(self.knee, positions)
         row = np.append(row[0], BEND * depth.clip(0))
         return self.regression.predict(row, self._misread(depth)[:, 0])
 

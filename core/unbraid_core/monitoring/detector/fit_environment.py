@@ -132,8 +132,15 @@ class _Evidence:
         both = both - design @ np.linalg.lstsq(design, both)[0]
         residuals, columns = both[:, 0], both[:, 1:]
         # The own errors count as one more record, so that a perfect fit is no certainty.
-        before = residuals @ residuals + np.median(self._table.variances[rows, mode])
+        own = np.median(self._table.variances[rows, mode])
+        squares = residuals @ residuals + own
         sizes, products = (columns**2).sum(0), (residuals @ columns) ** 2
-        variance = (before - products / (sizes + before / freedom)) / freedom
-        after = before - products / (sizes + variance)
-        return (freedom * np.log(before / after) - np.log1p(sizes / variance)) / 2
+
+        def log_evidence(variance: np.ndarray) -> np.ndarray:
+            misfit = (squares - products / (sizes + variance)) / variance
+            return -(freedom * np.log(variance) + misfit + np.log1p(sizes / variance)) / 2
+
+        # The best variance lies near one of these: the column explains nothing, or all that it can.
+        without, fitted = squares / freedom, (squares - products / (sizes + own)) / freedom
+        best = np.maximum(log_evidence(without), log_evidence(fitted))
+        return best + freedom * (np.log(without) + 1) / 2

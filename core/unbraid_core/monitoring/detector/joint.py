@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import chdtrc
+from scipy.special import chdtrc, ndtr
 
 from unbraid_core.monitoring.detector.environment import (
     Environment,
@@ -18,10 +18,13 @@ from unbraid_core.monitoring.detector.environment import (
     HealthyTable,
     Variable,
 )
+from unbraid_core.monitoring.detector.prediction import share
 
 MOST_MODES = 10
 # The chain is learnt from the records that have all its modes: this share of them, or this many.
 COMPLETE_SHARE, ENOUGH = 0.75, 100
+# With fewer records, the links' scores rest on one assumption, and so are not independent.
+FEWEST_FOR_PATTERN = 8
 # A link rests on one more of the modes before it for each so many records, up to a limit.
 RECORDS_PER_REGRESSOR, MOST_REGRESSORS = 8, 3
 
@@ -57,6 +60,8 @@ class Chain:
         # The mean and the others fix the last mode.
         contrasts = np.eye(len(mean))[modes[:-1]] - mean
         records = table.complete(environment, mean > 0).sum()
+        if records < FEWEST_FOR_PATTERN + len(environment.variables):
+            contrasts = contrasts[:0]
         reach = min(MOST_REGRESSORS, records // RECORDS_PER_REGRESSOR)
         self._sums = np.vstack([mean, contrasts])
         self._links = [FrequencyModel(table, environment, mean)] + [
@@ -81,7 +86,7 @@ class Chain:
         whitening = self._gradients / np.sqrt([each.variance for each in predictions])[:, None]
         blame = np.abs(scores @ whitening) / np.linalg.norm(whitening, axis=0).clip(1e-300)
         return JointScores(
-            float(chdtrc(1, scores[0] ** 2)),
-            float(chdtrc(len(scores) - 1, scores[1:] @ scores[1:])),
+            float(ndtr(-abs(scores[0])) / share(scores[0])),
+            float(chdtrc(len(scores) - 1, scores[1:] @ scores[1:])) if len(scores) > 1 else 1,
             int(blame.argmax()),
         )

@@ -5,6 +5,10 @@
 The coefficients are integrated out in closed form and the scatter's size on a grid, so the
 prediction is a mixture of normals. Without an own error that is Student's t, whose band holds
 its rate exactly with few records; with one, the band is never narrower than that error allows.
+
+Real series have outliers, and drift slowly in ways that the conditions do not explain, so a later
+month strays further than this model says. Given enough records, each stretch of time is predicted
+from the others, and the normals give way to the Student's t that fits those errors.
 """
 
 from collections.abc import Sequence
@@ -13,7 +17,7 @@ from typing import Self
 
 import numpy as np
 from scipy.optimize import brentq
-from scipy.special import ndtr, ndtri
+from scipy.special import gammaln, ndtr, ndtri, stdtr
 
 GRID, WIDEST = 24, 0.3
 # One or two records cannot show their scatter. Until more do, it is taken to be mostly below this.
@@ -21,6 +25,47 @@ USUAL = 0.06
 # Scatter may be own errors that were stated too small, by up to this factor.
 UNDERSTATED = 3
 NEGLIGIBLE = 1e-12
+# Damage takes stiffness away, so this share of a false-alarm rate is spent on falls.
+ON_FALLS = 0.85
+# For the errors out of time: the stretches, and the fewest records.
+STRETCHES, FEWEST_TO_VALIDATE = 8, 48
+# The t's that are tried, and the log likelihood by which one must beat the last, which is normal.
+SCALES, FREEDOMS, CLEAR = np.geomspace(0.4, 3, 100), np.array([3, 4, 5, 7, 10, 15, 30, 1000]), 3
+
+
+def share(direction: float) -> float:
+    return ON_FALLS if direction < 0 else 1 - ON_FALLS
+
+
+@dataclass(frozen=True)
+class Errors:
+    """How errors are distributed, in the model's standard deviations. By default, normally."""
+
+    scale: float = 1
+    freedom: float | None = None
+
+    @classmethod
+    def fitted(cls, scores: np.ndarray) -> Self:
+        """`scores` are in order of time. False alarms come in spells, so the rate must hold in
+        each season and not just on average: the scale is that of the worst stretch."""
+        if len(scores) < FEWEST_TO_VALIDATE:
+            return cls()
+        freedom, scale = FREEDOMS[:, None, None], SCALES[:, None]
+        logs = gammaln((freedom + 1) / 2) - gammaln(freedom / 2) - np.log(freedom / 2) / 2
+        logs = logs - np.log(scale) - (freedom + 1) / 2 * np.log1p((scores / scale) ** 2 / freedom)
+        likelihoods = logs.sum(-1).max(1)
+        best = likelihoods.argmax() if likelihoods.max() > likelihoods[-1] + CLEAR else -1
+        count = min(STRETCHES, len(scores) // FEWEST_TO_VALIDATE)
+        worst = max(each.sum(1).argmax() for each in np.array_split(logs[best], count, axis=1))
+        # By chance alone, the worst of several stretches is about one standard error too high.
+        chance = (count / 2 / len(scores)) ** 0.5
+        return cls(float(SCALES[worst] * (1 - chance)), float(FREEDOMS[best]))
+
+    def below(self, scores: np.ndarray) -> np.ndarray:
+        """Never a thinner tail than the model's, which allows for what the records did not meet."""
+        if self.freedom is None:
+            return ndtr(scores)
+        return np.maximum(ndtr(scores), stdtr(self.freedom, scores / self.scale))
 
 
 @dataclass(frozen=True)
@@ -36,16 +81,20 @@ class Prediction:
     variances: np.ndarray
     scatters: np.ndarray
     typical: float
+    errors: Errors = Errors()
 
     @classmethod
-    def mixture(cls, parts: Sequence[Self], weights: Sequence[float], further: float = 0) -> Self:
+    def mixture(
+        cls, parts: Sequence[Self], weights: Sequence[float], further: float, errors: Errors
+    ) -> Self:
         """`further` is a variance for what the records cannot have shown."""
         shares = np.concatenate([w * part.weights for part, w in zip(parts, weights, strict=True)])
         means, variances, scatters = (
             np.concatenate([getattr(part, name) for part in parts])
             for name in ("means", "variances", "scatters")
         )
-        return cls(shares / shares.sum(), means, variances + further, scatters, parts[0].typical)
+        variances += further
+        return cls(shares / shares.sum(), means, variances, scatters, parts[0].typical, errors)
 
     @property
     def centre(self) -> float:
@@ -66,9 +115,11 @@ class Prediction:
 
         def reach(side: int) -> float:
             def excess(edge: float) -> float:
-                return ndtri(self._tail(side * offsets - edge, sds)) - ndtri(rate / 2)
+                return ndtri(self._tail(side * offsets - edge, sds)) - ndtri(rate * share(side))
 
-            far = np.abs(offsets).max() + 8 * sds.max()
+            far = np.abs(offsets).max() + 4 * sds.max()
+            while excess(far) > 0:
+                far *= 4
             return side * brentq(excess, -np.abs(offsets).max(), far, xtol=1e-8)
 
         return self.centre + reach(-1), self.centre + reach(1)
@@ -79,7 +130,7 @@ class Prediction:
         return -side * float(ndtri(self._tail(side * (self.means - value), self._sds(own_sd))))
 
     def _tail(self, distances: np.ndarray, sds: np.ndarray) -> float:
-        return min(max(self.weights @ ndtr(distances / sds), 1e-300), 1 - 1e-12)
+        return min(max(self.weights @ self.errors.below(distances / sds), 1e-300), 1 - 1e-12)
 
     def _sds(self, own_sd: float | None) -> np.ndarray:
         own = self.typical if own_sd is None else own_sd**2
@@ -119,6 +170,9 @@ class Regression:
         self._weights, self._scatters = weights[kept], np.exp(2 * grid[kept])
         self._coefficients, self._covariances = coefficients[kept], covariances[kept]
         self._hypotheses = kept.nonzero()[0]
+        best = np.unravel_index(weights.argmax(), weights.shape)
+        whole = known[best[0]] + np.exp(2 * grid[best])
+        self.held_out_scores = _held_out_scores(design, values - self._offset, whole)
 
     def _solve(
         self, design: np.ndarray, values: np.ndarray, known: np.ndarray, grid: np.ndarray
@@ -158,3 +212,17 @@ def _refined(grid: np.ndarray, logs: np.ndarray) -> np.ndarray:
     first = (likely.argmax(1) - 1).clip(0)
     last = (GRID - likely[:, ::-1].argmax(1)).clip(max=GRID - 1)
     return np.linspace(grid[0, first], grid[0, last], GRID, axis=1)
+
+
+def _held_out_scores(design: np.ndarray, values: np.ndarray, variances: np.ndarray) -> np.ndarray:
+    """Each record's standardised error, when its stretch of time is predicted by the rest."""
+    if len(values) < FEWEST_TO_VALIDATE:
+        return np.zeros(len(values))
+    scores, weighted = [], design / variances[:, None]
+    for held in np.array_split(np.arange(len(values)), STRETCHES):
+        others, rows = weighted.copy(), design[held]
+        others[held] = 0
+        covariance = np.linalg.inv(np.eye(design.shape[1]) + others.T @ design)
+        residuals = values[held] - rows @ covariance @ (values @ others)
+        scores.append(residuals / np.sqrt(variances[held] + (rows @ covariance * rows).sum(1)))
+    return np.concatenate(scores)
