@@ -1,12 +1,13 @@
 """A polars table as columns: numbers, times and text."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
 
 from unbraid_core.formats.contents import Column
-from unbraid_core.formats.time.timestamps import has_date, has_time, parse_stamps
+from unbraid_core.formats.time.timestamps import has_date, has_time, is_stamp, parse_stamps
+from unbraid_core.formats.time.zones import zone_in
 from unbraid_core.types.result import Notice
 
 QUANTITY = (
@@ -15,16 +16,25 @@ QUANTITY = (
 )
 
 
+def stamp_columns(frame: pl.DataFrame) -> list[int]:
+    """The indices of the text columns that hold dates or times."""
+    return [
+        index
+        for index, series in enumerate(frame)
+        if series.dtype == pl.String and is_stamp(str(series.drop_nulls().first())[:80])
+    ]
+
+
 def frame_columns(
     frame: pl.DataFrame,
     names: Sequence[str],
-    stamps: Mapping[int, str | None],
+    stamps: Sequence[int],
     notices: list[Notice],
+    zone: str | None = None,
 ) -> list[Column]:
-    """`stamps` has the index of each text column of dates or times, with any zone stated for it."""
-    times = _times(
-        [frame[:, index] for index in stamps], next(filter(None, stamps.values()), None), notices
-    )
+    """`stamps` are as from `stamp_columns`. `zone` holds where their names and cells state none."""
+    zone = zone_in(" ".join(names[index] for index in stamps)) or zone
+    times = _times([frame[:, index] for index in stamps], zone, notices)
     columns = []
     for name, series in zip(names, frame, strict=True):
         if series.null_count() == frame.height:

@@ -13,10 +13,8 @@ from unbraid_core.formats.contents import (
     left_out,
     row_ranges,
 )
-from unbraid_core.formats.polars_columns import frame_columns
+from unbraid_core.formats.polars_columns import frame_columns, stamp_columns
 from unbraid_core.formats.readers.metadata import Metadata
-from unbraid_core.formats.time.timestamps import is_stamp
-from unbraid_core.formats.time.zones import zone_in
 from unbraid_core.types.read_options import RecordOptions
 
 
@@ -35,12 +33,7 @@ def read(path: Path, options: RecordOptions, in_parts: bool) -> Iterator[Content
     for rows in row_ranges(length, len(flat), in_parts):
         frame = _collect(table.select(pl.selectors.by_name(flat)).slice(rows.start, len(rows)))
         notices = [left_out(others, "lists or bytes, not numbers")] if others else []
-        stamps = {
-            index: zone_in(series.name)
-            for index, series in enumerate(frame)
-            if series.dtype == pl.String and is_stamp(str(series.drop_nulls().first())[:80])
-        }
-        columns = frame_columns(frame, names, stamps, notices)
+        columns = frame_columns(frame, names, stamp_columns(frame), notices)
         columns = [metadata.describe(column, column.name) for column in columns]
         yield Contents(columns, notices + metadata.notices)
 

@@ -180,7 +180,7 @@ def _waveform_timing(
     first = timings[0].get("wf_start_time", EPOCH)
     dated = first >= FIRST_DATE
     # A clock that was never set counts from 1904 or from 1970.
-    zero = UNIX_EPOCH if first >= UNIX_EPOCH else EPOCH
+    zero: np.datetime64 = UNIX_EPOCH if first >= UNIX_EPOCH else EPOCH
     if dated and origin is not None:
         zero = column.start = origin
     starts, rates = [], []

@@ -166,12 +166,9 @@ def _table(
     frame, repairs = parse_block(source, layout)
     notices += repairs
     frame = _without_blank_rows(frame, layout, notices)
-    stamps = {
-        index: zone_in(f"{layout.names[index]} {layout.units[index]}") or preamble.find_zone(above)
-        for index, kind in enumerate(layout.kinds)
-        if kind == "stamp"
-    }
-    columns = frame_columns(frame, layout.names, stamps, notices)
+    stamps = [index for index, kind in enumerate(layout.kinds) if kind == "stamp"]
+    zone = zone_in(" ".join(layout.units[index] for index in stamps)) or preamble.find_zone(above)
+    columns = frame_columns(frame, layout.names, stamps, notices, zone)
     _without_infinities(columns, notices)
     # Under a row of names, the stated length could be the total of several channels.
     columns = _unfolded(columns, preamble.stated_length(above[-1:] if any(layout.names) else above))

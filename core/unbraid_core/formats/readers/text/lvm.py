@@ -66,7 +66,8 @@ def read(path: Path, options: RecordOptions, in_parts: bool) -> Iterator[Content
     encoding = text.encoding_of(bytes(data[: text.HEAD_BYTES]).rpartition(b"\n")[0])
     segments = _segments(data, encoding)
     # A segment for each single reading has no step: LabVIEW writes 1 for it.
-    if len(segments) > 1 and all(s.number("Samples") > 1 and _has_rate(s) for s in segments):
+    single = all(segment.number("Samples") == 1 for segment in segments)
+    if len(segments) > 1 and not single and all(map(_has_rate, segments)):
         yield from _read_run(data, encoding, segments, options, in_parts)
         return
     for contents in text.read(path, options, in_parts, _layout):
