@@ -40,7 +40,7 @@ def voices(count, rate, samples, channels=2):
 @pytest.mark.parametrize("channels", [3, 20])
 def test_singular_values_are_those_of_welchs_cross_spectra(channels):
     rng = np.random.default_rng(0)
-    sources = scipy.signal.lfilter([1], [1, -1.2, 0.9], rng.normal(size=(3, 2048)))
+    sources = scipy.signal.lfilter([1], [1, -1.2, 0.9], rng.normal(size=(3, 1024)))
     signals = rng.normal(size=(channels, 3)) @ sources
     rows = signals[:, None], signals[None]
     expected, cross = scipy.signal.csd(*rows, nperseg=128, detrend=False)

@@ -40,7 +40,7 @@ def singular_values(signals: Tensor) -> tuple[Tensor, Tensor]:
     `signals` is (channels, samples), and the values are (values, frequencies), largest first.
     """
     samples = signals.shape[1]
-    size = min(LONGEST_FRAME, max(8, 2 ** int(np.log2(samples / 12))))
+    size = min(LONGEST_FRAME, max(8, 2 ** round(np.log2(samples / 8))))
     spectra = short_time_spectra(signals.float(), size, FRAMES)[..., 1:]
     if len(signals) > MOST_DIRECTIONS:
         axes = principal_axes(torch.view_as_real(spectra).flatten(1))[1][:, :MOST_DIRECTIONS]
@@ -61,7 +61,7 @@ def spectrograms(sources: Tensor) -> tuple[Tensor, Tensor]:
     A level runs from 0, at RANGE_DB under the source's loudest tile, to 255 at that tile.
     """
     samples = sources.shape[1]
-    size = int(np.clip(2 ** round(np.log2(2 * samples / COLUMNS)), 16, 2048))
+    size = min(samples // 2, int(np.clip(2 ** round(np.log2(2 * samples / COLUMNS)), 64, 2048)))
     spectra = short_time_spectra(sources.float(), size, COLUMNS * FRAMES_PER_COLUMN)
     power = spectra.abs().square().mT[:, 1:]
     below = power.sum(2).cumsum(1)

@@ -16,4 +16,6 @@ templates = Environment(
     auto_reload=False,
 )
 templates.globals |= {"wording": wording, "GRID": GRID, "version": __version__}
-templates.filters["json"] = lambda value: orjson.dumps(value).decode()
+templates.filters["json"] = lambda data: orjson.dumps(
+    data, None, orjson.OPT_SERIALIZE_NUMPY
+).decode()
