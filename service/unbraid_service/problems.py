@@ -1,4 +1,4 @@
-"""Every error as application/problem+json. Status codes live here alone."""
+"""Every error as application/problem+json, or as a page. Status codes live here alone."""
 
 import errno
 import logging
@@ -15,6 +15,7 @@ from starlette.requests import ClientDisconnect
 
 from unbraid_core.errors import UnbraidError
 from unbraid_core.types.error_text import error_text
+from unbraid_service.console import pages
 
 log = logging.getLogger("unbraid.api")
 
@@ -59,14 +60,20 @@ class Refusal(UnbraidError):
         return str(self.args[1])
 
 
-def problem(code: str, detail: str, headers: Mapping[str, str] | None = None) -> Response:
+def problem(
+    request: Request, code: str, detail: str, headers: Mapping[str, str] | None = None
+) -> Response:
     status = HTTPStatus(STATUS.get(code, 422))
-    headers = dict(headers or {})
-    if code in RETRY_AFTER:
-        headers["Retry-After"] = str(RETRY_AFTER[code])
     detail = detail.encode(errors="replace").decode()  # a file's name may hold lone surrogates
-    body = {"title": status.phrase, "status": status.value, "code": code, "detail": detail}
-    return Response(orjson.dumps(body), status, headers, MEDIA_TYPE)
+    if from_browser(request):
+        response = pages.error(request, status, code, detail)
+    else:
+        body = {"title": status.phrase, "status": status.value, "code": code, "detail": detail}
+        response = Response(orjson.dumps(body), status, media_type=MEDIA_TYPE)
+    response.headers.update(headers or {})
+    if code in RETRY_AFTER:
+        response.headers["Retry-After"] = str(RETRY_AFTER[code])
+    return response
 
 
 def invalid(errors: Sequence[Mapping[str, Any]], given: Any = None) -> Refusal:
@@ -89,32 +96,32 @@ def refuse_other_filters(request: Request, *known: str) -> None:
 def handle_errors(app: FastAPI) -> None:
     kinds = UnbraidError, RequestValidationError, HTTPException, RedisError, OSError
     for kind in (*kinds, ClientDisconnect, Exception):
-        app.add_exception_handler(kind, _answer)
+        app.add_exception_handler(kind, answer)
 
 
-async def _answer(request: Request, error: Exception) -> Response:
+async def answer(request: Request, error: Exception) -> Response:
     match error:
         case UnbraidError():
-            return problem(error.code, str(error))
+            return problem(request, error.code, str(error))
         case RequestValidationError():
             return _invalid_request(request, error)
         case HTTPException(status_code=405):
             detail = f"This route does not take {request.method}. /docs lists what each takes."
-            return problem("method_not_allowed", detail, error.headers)
+            return problem(request, "method_not_allowed", detail, error.headers)
         case HTTPException():
-            return problem("not_found", "There is no such route. /docs lists them all.")
+            return problem(request, "not_found", "There is no such route. /docs lists them all.")
         case ClientDisconnect():
-            return problem("malformed_request", "The request broke off. Send it again.")
+            return problem(request, "malformed_request", "The request broke off. Send it again.")
         case RedisError():
             log.warning("Redis did not serve a request: %s", str(error)[:200])
             detail = "The store is not answering. Accepted jobs are safe. Try again shortly."
-            return problem("store_unavailable", detail)
+            return problem(request, "store_unavailable", detail)
         case OSError(errno=errno.ENOSPC | errno.EDQUOT):
-            return problem("store_full", "The service's disk is full. Try again later.")
+            return problem(request, "store_full", "The service's disk is full. Try again later.")
     if isinstance(error, OSError):  # uvicorn logs the others
         log.error("a request met an error", exc_info=error)
     return problem(
-        "internal_error", "The service met an error of its own. Its log has the details."
+        request, "internal_error", "The service met an error of its own. Its log has the details."
     )
 
 
@@ -122,7 +129,7 @@ def _invalid_request(request: Request, error: RequestValidationError) -> Respons
     errors = error.errors()
     if errors[0]["type"] == "json_invalid":
         cause = errors[0]["ctx"]["error"]
-        return problem("malformed_request", f"The body is not valid JSON: {cause}.")
+        return problem(request, "malformed_request", f"The body is not valid JSON: {cause}.")
     # FastAPI starts each path with the part of the request: query, path, header or body.
     errors = [each | {"loc": each["loc"][1:]} for each in errors]
-    return problem("invalid_request", error_text(errors, error.body))
+    return problem(request, "invalid_request", error_text(errors, error.body))

@@ -3,9 +3,10 @@
 import stat
 import subprocess
 
+import httpx
 import pytest
 
-from tests.running import UNBRAID, Service, environment
+from tests.running import PATIENCE, UNBRAID, Service, environment
 from tests.service.records import QUICK, mixed, refused
 from unbraid_cli import embedded, serving
 from unbraid_store import settings
@@ -54,12 +55,52 @@ def test_only_probes_and_pages_need_no_key(keyed):
         return keyed.http.get(path, headers={"Authorization": ""}).status_code
 
     assert [status(path) for path in ("/healthz", "/", "/docs", "/openapi.json")] == [200] * 4
+    assert status("/static/console.js") == 200
+    assert status("/static/%2e%2e/session.py") == 404
     assert status("/readyz") == 503
-    assert [status(path) for path in ("/metrics", "/methods", "/jobs", "/other")] == [401] * 4
+    for path in ("/metrics", "/methods", "/jobs", "/session", "/console/fleet", "/other"):
+        assert status(path) == 401
+
+
+def signed_in(service, key):
+    """A client that has a session's cookie and no key."""
+    browser = httpx.Client(base_url=service.url, timeout=PATIENCE, trust_env=False)
+    browser.post("/session", headers=bearer(key)).raise_for_status()
+    return browser
+
+
+def test_a_session_serves_only_its_owner_and_its_own_pages(keyed):
+    job = keyed.submit(mixed()).json()
+    city, rail = signed_in(keyed, NEW), signed_in(keyed, OTHER)
+    cancel = f"/jobs/{job['id']}/cancel"
+
+    refused(rail.post(cancel), 404, "job_not_found")
+    refused(rail.get(f"/console/jobs/{job['id']}"), 404, "job_not_found")
+    refused(city.post(cancel, headers=bearer("wrong")), 401, "unauthorized")
+    for foreign in ({"Origin": "http://127.0.0.1:1"}, {"Sec-Fetch-Site": "same-site"}):
+        refused(city.post(cancel, headers=foreign), 403, "forbidden_origin")
+    [(name, own)], [other] = city.cookies.items(), rail.cookies.values()
+    spliced = f"{name}={other.partition('.')[0]}.{own.partition('.')[2]}"
+    refused(city.post(cancel, headers={"Cookie": spliced}), 401, "unauthorized")
+    answer = city.post(cancel, headers={"Origin": keyed.url})
+    assert answer.json()["status"] == "cancelled"
+    assert answer.headers["Cache-Control"] == "no-store"
+
+
+def test_a_session_outlasts_a_restart_but_not_its_key(tmp_path):
+    with Service(tmp_path, workers=0, api_keys=f"city:{OLD},city:{NEW}") as service:
+        old, new = signed_in(service, OLD), signed_in(service, NEW)
+        service.kill()
+        service.settings["api_keys"] = f"city:{NEW}"
+        service.start()
+
+        refused(old.get("/session"), 401, "unauthorized", "Sign in again")
+        assert new.get("/session").json() == {"owner": "city"}
 
 
 def test_keys_are_neither_stored_nor_logged_and_the_data_is_private(keyed):
     keyed.submit(mixed(), model=QUICK).raise_for_status()
+    signed_in(keyed, OLD)
     paths = [keyed.data_dir, *keyed.data_dir.rglob("*")]
 
     for path in filter(lambda path: path.is_file(), [*paths, keyed.log_file]):

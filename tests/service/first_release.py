@@ -1,1 +1,0 @@
-from tests.service.stored_formats import beam, beam_job  # noqa: F401
