@@ -76,10 +76,8 @@ class World:
 
 WORLDS = {
     "8 records": World(8),
-    "1 record, each mode scatters by 3%": World(1, apart=0.03),
     "2 records, each mode scatters by 3%": World(2, apart=0.03),
     "5 records, each mode scatters by 3%": World(5, apart=0.03),
-    "5 records, all scatter together by 3%": World(5, together=0.03),
     "24 records, all scatter together by 1%": World(24, together=0.01),
     "24 records, temperature": World(24, thermometer=0),
     "24 records, frost, thermometer ±1 °C": World(24, thermometer=1, frost_only=True),
@@ -123,8 +121,7 @@ def _line(name: str, healthy: np.ndarray, damaged: np.ndarray) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--baselines", type=int, default=40, help="for each world")
-    parser.add_argument("--later", type=int, default=50, help="healthy records for each baseline")
+    parser.add_argument("--records", type=int, default=1000, help="healthy ones for each world")
     parser.add_argument("--only", default="", help="the worlds with this in their name")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument(
@@ -136,7 +133,9 @@ def main() -> None:
         print(real_series(args.series, slice(args.seed % 3, args.learn, 3)))
     for name, world in WORLDS.items():
         if args.only in name:
-            found = np.array(list(trials(world, args.baselines, args.later, args.seed)))
+            # A small baseline may be lucky or unlucky, so a fair rate takes many of them.
+            later = 5 if world.records < 10 else 10 if world.records < 100 else 100
+            found = np.array(list(trials(world, max(args.records // later, 1), later, args.seed)))
             print(_line(name, found[:, 0], found[:, 1]), flush=True)
 
 

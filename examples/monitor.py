@@ -47,9 +47,9 @@ def main() -> int:
             print(f"{path.name}: {shifts or 'no change'}")
 
         args.report.write_text(client.baselines.report(args.name), "utf-8")
-        state = client.baselines.standing(args.name).state
-    print(f"The state of {args.name} is {state}. See {args.report}.")
-    return 0 if state == "ok" else 1
+        standing = client.baselines.standing(args.name)
+    print(f"The state of {args.name} is {standing.state}. {standing.detail} See {args.report}.")
+    return 0 if standing.state == "ok" else 1
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from tests.monitoring.planted import START, Structure
+from unbraid_core.monitoring.detector.compare import Detector
 from unbraid_core.monitoring.fit_baseline import learn
 from unbraid_core.monitoring.observation import ComparedMode, Judgement
 from unbraid_core.monitoring.status import Evidence
@@ -118,6 +119,20 @@ def test_old_false_alarms_that_are_sent_late_and_backwards_raise_none():
     late = [judged("....." if n % 9 else "x....", -1 - n, 2 + n / 1000) for n in range(99)]
 
     assert evidence_of(live + late).reason(late[-1].received_at) is None
+
+
+def test_chance_alarms_do_not_pile_up_and_slight_damage_does_not_flap():
+    structure = Structure(drift=0.002)
+    learnt = learn(structure.observations(5)).model_copy(update={"false_alarm_rate": 0.2})
+    evidence, states = Evidence.before_any(learnt.model_copy(update={"persistence": 5})), []
+
+    records = structure.observations(120) + structure.observations(40, shifts=-0.01)
+    for outcome in Detector(learnt).compare(records):
+        entry = outcome.entry.model_copy(update={"received_at": outcome.entry.recorded_at})
+        evidence.add(entry)
+        states.append(evidence.standing("tower", 0, entry.recorded_at).state)
+
+    assert (set(states[:120]), set(states[130:])) == ({"ok"}, {"changed"})
 
 
 def random_history(rng):

@@ -51,9 +51,9 @@ class Finding:
             return False
         if self.half_band > TOO_WIDE * max(abs(change.shift), change.half_band):
             return False
-        # A shift that lingers just inside the band has not gone.
+        # A shift that lingers just inside the band has not gone. Of a slight one, chance decides.
         lingers = abs(self.shift - change.shift) < abs(self.shift)
-        return not (lingers and abs(change.shift) > change.half_band)
+        return not (lingers and abs(change.shift) > change.half_band / 2)
 
 
 @dataclass

@@ -214,7 +214,7 @@ def _in_words(mode_id: str, change: Finding) -> str:
     if change.cause == "shape":
         return f"{mode_id} has changed its shape at {listing(map(quote, change.moved_channels))}"
     moved = f"{mode_id} is {abs(change.shift):.2%} {'lower' if change.shift < 0 else 'higher'}"
-    return moved + " and out of step with the other modes" * (change.cause == "pattern")
+    return moved + " (seen only with the other modes)" * (change.cause == "pattern")
 
 
 def _span(seconds: float) -> str:

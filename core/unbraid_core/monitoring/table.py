@@ -14,7 +14,6 @@ from unbraid_core.limits import MOST_SOURCES
 from unbraid_core.monitoring.baseline import InvalidBaseline
 from unbraid_core.monitoring.observation import (
     Conditions,
-    Frequency,
     Observation,
     ObservedMode,
     Time,
@@ -37,7 +36,7 @@ class Row(Strict):
     """A record whose modes another tool has found."""
 
     recorded_at: Time
-    frequencies: list[Annotated[Frequency, Field(strict=True)] | None] = Field(
+    frequencies: list[Annotated[float, Field(ge=1e-9, le=1e12, strict=True)] | None] = Field(
         min_length=1,
         max_length=MOST_SOURCES,
         description="One place for each mode; null if not seen.",

@@ -17,7 +17,6 @@ from unbraid_core.monitoring.detector.environment import (
     Variable,
     Weather,
 )
-from unbraid_core.monitoring.detector.prediction import Prediction
 from unbraid_core.monitoring.matching import ModeSet, Pairs, ReferenceSet, match, match_leftovers
 from unbraid_core.monitoring.observation import (
     ComparedMode,
@@ -132,7 +131,7 @@ class Expectation:
     ) -> None:
         self._detector, self._baseline, self._fits = detector, detector.baseline, fits
         self._positions, self._level = positions, level
-        self.predictions: list[Prediction] = [m.predict(positions, level) for m in fits.modes]
+        self.predictions = [m.predict(positions, level) for m in fits.modes]
 
     @property
     def frequencies(self) -> list[float]:
@@ -148,19 +147,13 @@ class Expectation:
         observation = self._without_silent_channels(observation)
         found = ModeSet.of(observation, baseline.channels)
         pairs = self._pairs(observation, found)
-
-        def compare_all(rate: float) -> list[ComparedMode]:
-            modes = range(len(baseline.modes))
-            return [self._compare(m, rate, observation, found, *pairs.get(m, ())) for m in modes]
-
-        compared = compare_all(self.band_rate)
+        compared = [
+            self._compare(mode, observation, found, *pairs.get(mode, ()))
+            for mode in range(len(baseline.modes))
+        ]
         if not any(mode.changed for mode in compared):
-            seen = {at: mode.source for at, mode in enumerate(compared) if mode.source is not None}
-            if (suspect := self._test_together(observation, found, seen)) is not None:
-                # Now that the modes together show a change, each may have the whole rate.
-                compared = compare_all(baseline.false_alarm_rate)
-                if not any(mode.changed for mode in compared):
-                    compared[suspect].changed, compared[suspect].cause = True, "pattern"
+            for mode in self._changed_together(observation, compared):
+                compared[mode].changed, compared[mode].cause = True, "pattern"
 
         verdict = self._verdict(compared)
         notices = [*_notices(baseline, observation, verdict)]
@@ -194,29 +187,32 @@ class Expectation:
         pairs = match(reference, found)
         return pairs | match_leftovers(reference, found, pairs)
 
-    def _test_together(
-        self, observation: Observation, found: ModeSet, seen: dict[int, int]
-    ) -> int | None:
-        """If the modes together show a change, the one that is most to blame."""
-        fits = self._fits
+    def _changed_together(self, observation: Observation, compared: list[ComparedMode]) -> set[int]:
+        """If the modes together show a change, those that are to blame."""
+        fits, rate = self._fits, self._baseline.false_alarm_rate
         logs, sds = np.zeros(len(fits.modes)), fits.own_sds.copy()
         taking_part = np.zeros(len(fits.modes), bool)
-        for mode, index in seen.items():
-            logs[mode], taking_part[mode] = found.centres[index], self._detector.steady[mode]
-            if observation.modes[index].frequency_sd is not None:
-                sds[mode] = found.sds[index]
+        for mode, each in enumerate(compared):
+            if each.source is not None:
+                seen = observation.modes[each.source]
+                logs[mode], sds[mode] = math.log(seen.frequency), _own_sd(seen) or sds[mode]
+                taking_part[mode] = self._detector.steady[mode]
         taking_part &= sds < POOR * np.sqrt(fits.variances)
         if taking_part.sum() < 2:
-            return None
+            return set()
         scores = fits.chain(taking_part).scores(self._positions, self._level, logs, sds)
-        rate = self._baseline.false_alarm_rate
-        changed = scores.mean < ON_MEAN * rate or scores.pattern < ON_PATTERN * rate
-        return scores.suspect if changed else None
+        if scores.mean >= ON_MEAN * rate and scores.pattern >= ON_PATTERN * rate:
+            return set()
+        # Now that there is a change, each mode may have the whole rate.
+        bands = {m: self.predictions[m].band(rate, sds[m]) for m in taking_part.nonzero()[0]}
+        outside = {
+            int(mode) for mode, (low, high) in bands.items() if not low <= logs[mode] <= high
+        }
+        return outside or {scores.suspect}
 
     def _compare(
         self,
         mode: int,
-        rate: float,
         observation: Observation,
         found: ModeSet,
         source: int | None = None,
@@ -224,8 +220,7 @@ class Expectation:
     ) -> ComparedMode:
         healthy, prediction = self._baseline.modes[mode], self.predictions[mode]
         seen = None if source is None else observation.modes[source]
-        own_sd = seen.frequency_sd / seen.frequency if seen and seen.frequency_sd else None
-        low, high = np.exp(prediction.band(rate, own_sd))
+        low, high = np.exp(prediction.band(self.band_rate, _own_sd(seen) if seen else None))
         expected = math.exp(prediction.centre)
         compared = ComparedMode(
             mode_id=healthy.mode_id,
@@ -283,6 +278,10 @@ class Expectation:
             return "changed"
         usual = sum(mode.seen for mode in self._baseline.modes) / len(self._baseline.records)
         return "ok" if 2 * sum(mode.source is not None for mode in compared) >= usual else "unknown"
+
+
+def _own_sd(mode: ObservedMode) -> float | None:
+    return mode.frequency_sd / mode.frequency if mode.frequency_sd else None
 
 
 def _notices(baseline: Baseline, observation: Observation, verdict: State) -> Iterator[Notice]:

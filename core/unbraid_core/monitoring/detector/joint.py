@@ -54,12 +54,14 @@ class Chain:
         self, table: HealthyTable, environment: Environment, variances: np.ndarray
     ) -> None:
         modes = np.argsort(variances, kind="stable")[: np.isfinite(variances).sum()]
-        # Weights that followed the baseline's luck closely would understate the mean's scatter.
-        mean = np.minimum(1 / variances, np.median(1 / variances[modes]))
+        # Weights that followed the baseline's luck would understate the mean's scatter, so a mode
+        # counts for less only as far as its variance is above the median by more than chance.
+        records = table.complete(environment, np.isfinite(variances)).sum()
+        chance = np.exp(2 * np.sqrt(2 / max(records - 1, 1)))
+        mean = 1 / np.maximum(variances / chance, np.median(variances[modes]))
         mean /= mean.sum()
         # The mean and the others fix the last mode.
         contrasts = np.eye(len(mean))[modes[:-1]] - mean
-        records = table.complete(environment, mean > 0).sum()
         if records < FEWEST_FOR_PATTERN + len(environment.variables):
             contrasts = contrasts[:0]
         reach = min(MOST_REGRESSORS, records // RECORDS_PER_REGRESSOR)

@@ -19,12 +19,14 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import gammaln, ndtr, ndtri, stdtr
 
-GRID, WIDEST = 24, 0.3
+GRID, WIDEST = 24, 0.5
 # One or two records cannot show their scatter. Until more do, it is taken to be mostly below this.
-USUAL = 0.06
+USUAL = 0.15
 # Scatter may be own errors that were stated too small, by up to this factor.
 UNDERSTATED = 3
 NEGLIGIBLE = 1e-12
+# No band reaches further, in log frequency.
+FARTHEST = 10
 # Damage takes stiffness away, so this share of a false-alarm rate is spent on falls.
 ON_FALLS = 0.85
 # For the errors out of time: the stretches, and the fewest records.
@@ -120,7 +122,7 @@ class Prediction:
             far = np.abs(offsets).max() + 4 * sds.max()
             while excess(far) > 0:
                 far *= 4
-            return side * brentq(excess, -np.abs(offsets).max(), far, xtol=1e-8)
+            return side * min(brentq(excess, -np.abs(offsets).max(), far, xtol=1e-8), FARTHEST)
 
         return self.centre + reach(-1), self.centre + reach(1)
 
