@@ -93,13 +93,13 @@ class _Cleaner:
     """Each step works in place, on the one copy that is made of the record.
 
     `signals` has a row for each of the `used` channels. All other arrays have one for each
-    channel of the record.
+    channel of the record. `read` describes the channels before any repair, markers aside.
     """
 
     def __init__(self, record: Record, policy: Policy, device: torch.device) -> None:
         self.record, self.policy, count = record, policy, len(record.channels)
         self.signals, self.centres, self.units = scaling.centred(record.signals, device)
-        self.lows, self.highs, self.missing = scaling.extremes(self.signals)
+        self.read = scaling.Statistics.of(self.signals)
         self.used, self.statuses, self.lags = list(range(count)), ["ok"] * count, np.zeros(count)
         self.copies: dict[int, tuple[int, float, float]] = {}
         self.warnings: list[Notice] = []
@@ -110,8 +110,8 @@ class _Cleaner:
         return [self.record.channels[index] for index in self.used]
 
     def blank_markers(self) -> None:
-        rows, before = self.record.signals, self.missing.sum()
-        if not (found := find_markers(rows, self.signals, self.lows, self.highs)):
+        rows, before = self.record.signals, self.read.missing.sum()
+        if not (found := find_markers(rows, self.signals, self.read.lows, self.read.highs)):
             return
         for index, markers in found.items():
             # Centred again, since a marker that fills most of a channel was its median.
@@ -119,20 +119,24 @@ class _Cleaner:
             signals, centres, units = scaling.centred(row[None], self.signals.device)
             self.signals[index], self.centres[index] = signals[0], centres[0]
             self.units[index] = units[0]
-        self.lows, self.highs, self.missing = scaling.extremes(self.signals)
-        self.warnings.append(notices.markers(self.names, found, self.missing.sum() - before))
+        self.read = scaling.Statistics.of(self.signals)
+        self.warnings.append(notices.markers(self.names, found, self.read.missing.sum() - before))
 
     def choose_channels(self) -> None:
         """Leave out the dead and the doubled channels, and blank the clipped samples."""
         signals, names = self.signals, self.names
-        alive = (self.lows < self.highs) & (self.record.samples - self.missing >= FEWEST_SAMPLES)
+        alive = (self.read.lows < self.read.highs) & (
+            self.record.samples - self.read.missing >= FEWEST_SAMPLES
+        )
         if not alive.any():
             raise InvalidRecord(
                 f"No channel has {FEWEST_SAMPLES} readings that vary, so there is nothing to "
                 "separate. Check the logger."
             )
         self.copies = find_copies(signals, alive)
-        for index, (name, low, high) in enumerate(zip(names, self.lows, self.highs, strict=True)):
+        for index, (name, low, high) in enumerate(
+            zip(names, self.read.lows, self.read.highs, strict=True)
+        ):
             if not alive[index]:
                 self.statuses[index] = "dead"
                 self.warnings.append(notices.dead(name))
@@ -147,11 +151,11 @@ class _Cleaner:
         self.used = [index for index in np.flatnonzero(alive).tolist() if index not in self.copies]
         if len(self.used) < len(names):
             self.signals = signals[self.used]
-        self.gaps = int(self.missing[self.used].sum())
+        self.gaps = int(self.read.missing[self.used].sum())
 
     def resample_slow_channels(self) -> None:
-        if clocks := find_clocks(self.signals, self.missing[self.used] / self.record.samples):
-            self.gaps -= int(self.missing[self.used][[*clocks]].sum())
+        if clocks := find_clocks(self.signals, self.read.missing[self.used] / self.record.samples):
+            self.gaps -= int(self.read.missing[self.used][[*clocks]].sum())
             resample(self.signals, clocks)
             self.gaps += int(self.signals[[*clocks]].isnan().sum())
             self.warnings.append(notices.slow(self.names, clocks, self.record.sample_rate))
@@ -195,13 +199,14 @@ class _Cleaner:
             self.centres[index] += self.units[index] * (offset + gain * means[row])
             gains[index, row] = self.units[index] * gain * deviations[row]
             self.lags[index] = self.lags[original]
-        shares = self.missing / self.record.samples
+        shares = self.read.missing / self.record.samples
+        levels = np.where(gains.any(1), self.units * self.read.deviations, 0)
         health = [
             ChannelHealth.model_validate(
                 {"rms": rms, "missing": share, "status": status, "lag": lag}
             )
             for rms, share, status, lag in zip(
-                np.abs(gains).sum(1), shares, self.statuses, self.lags, strict=True
+                levels, shares, self.statuses, self.lags, strict=True
             )
         ]
         return Cleaned(

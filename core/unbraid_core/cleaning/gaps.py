@@ -1,14 +1,25 @@
-"""Fill gaps before there is a model, from the record's own coarse spectrum."""
+"""Fill gaps before there is a model, from an autoregression that is fitted along the way.
 
+This is stochastic EM: draw the missing values, fit again, and repeat. Means in place of draws
+would sharpen every chance bump of the spectrum into a peak.
+"""
+
+import math
+
+import numpy as np
+import torch
 from torch import Tensor
 
 from unbraid_core.progress import Tick
-from unbraid_core.spectra.framing import Frames
-from unbraid_core.spectra.linalg import invert
-from unbraid_core.spectra.missing import Circulant, completed
-from unbraid_core.spectra.welch import Welch
+from unbraid_core.spectra.autoregression import Autoregression
 
-ROUNDS = 3
+MOST_ORDER, MOST_REGRESSORS = 48, 96
+FITTED_SAMPLES = 16_384
+# Each round leaves about the missing share of the last one's error. This much may be left.
+ERROR_LEFT, MOST_ROUNDS = 0.02, 24
+# The noise has this variance, times the squared odds that a pair is broken, over √samples.
+MASKING, PAIR_LAG = 2.0, 4
+AT_ONCE = 1 << 16  # missing values; the last sixteenth is solved for again with the next
 
 
 def times_with_gaps(signals: Tensor) -> Tensor | None:
@@ -16,15 +27,71 @@ def times_with_gaps(signals: Tensor) -> Tensor | None:
     return signals.isnan().any(0) if signals.sum().isnan() else None
 
 
-def bridged(signals: Tensor, missing: Tensor | None, tick: Tick) -> Tensor:
-    """The record with its gaps bridged from a coarse spectrum, itself made better each round."""
+def bridged(signals: Tensor, missing: Tensor | None, tick: Tick, draw: bool = False) -> Tensor:
+    """The signals with their gaps filled: by the conditional means, or by one draw.
+
+    `missing` is `times_with_gaps(signals)`.
+    """
     if missing is None:
         return signals
-    whole = signals.nan_to_num()
-    for _ in range(ROUNDS):
-        welch = Welch(whole)
-        frames = Frames.cut(signals.shape[1], welch.length // 2, welch.length)
-        spectrum = welch.spectrum(frames.size)
-        prior = Circulant(spectrum, invert(spectrum)[0], frames.size)
-        whole = completed(signals, missing, frames, prior, False, tick)
-    return whole
+    channels, length = signals.shape
+    order = max(1, min(MOST_ORDER, MOST_REGRESSORS // channels, length // (8 * channels)))
+    # Beyond each end lies one more gap, so that the ends are not pulled to zero.
+    pad = 4 * order
+    samples = np.pad(signals.cpu().numpy().T, ((pad, pad), (0, 0)), constant_values=np.nan)
+    samples[:order] = samples[-order:] = 0
+    times, rows = np.nonzero(np.isnan(samples))
+    samples[times, rows] = 0
+    share = float(signals.isnan().float().mean().clamp(max=0.99))
+    rounds = min(1 + math.ceil(math.log(ERROR_LEFT) / math.log(share)), MOST_ROUNDS)
+    for left in reversed(range(rounds)):
+        # The order is pruned late, since weak peaks show only once the first noise is gone.
+        model = _fitted(samples[pad:-pad], order, 1 - share, 2 * left < rounds)
+        for first in range(0, len(times), AT_ONCE * 15 // 16):
+            tick()
+            part = slice(first, first + AT_ONCE)
+            _fill(samples, times[part], rows[part], model, draw or left > 0)
+    return torch.from_numpy(samples[pad:-pad].T).to(signals).contiguous()
+
+
+def masked(whole: Tensor, signals: Tensor) -> Tensor:
+    """The filled signals, with white noise that hides what the measured samples do not settle.
+
+    A spectrum rests on pairs of samples. Where scattered gaps leave few pairs, chance raises bumps
+    in its valleys, which a search for peaks would take as measured. Long gaps cost few pairs.
+    """
+    present = ~signals.isnan()
+    pairs = (present[:, PAIR_LAG:] & present[:, :-PAIR_LAG]).sum(1)
+    odds = present[:, PAIR_LAG:].sum(1) / pairs.clamp(min=1) - 1
+    deviations = (odds * math.sqrt(MASKING / math.sqrt(signals.shape[1]))).clamp(max=2)
+    return whole + deviations[:, None] * torch.randn_like(whole)
+
+
+def _fitted(samples: np.ndarray, order: int, present: float, prune: bool) -> Autoregression:
+    """By least squares, on at most FITTED_SAMPLES times. `present` is the share that is measured."""
+    times = np.arange(order, len(samples), math.ceil(len(samples) / FITTED_SAMPLES) | 1)
+    stacked = samples[times[:, None] - np.arange(order + 1)].reshape(len(times), -1).astype(float)
+    moments = stacked.T @ stacked / len(times)
+    # A ridge, since few samples make a signal look more predictable than it is.
+    ridge = (len(moments) / len(times)) ** 3 + 1e-9
+    moments += np.diag(ridge * moments.diagonal() + 1e-12 * moments.max() + 1e-30)
+    channels = samples.shape[1]
+    if prune:
+        # By BIC, on what was measured. Spare poles would follow the draws and become peaks.
+        errors = 2 * np.log(np.linalg.cholesky(moments).diagonal()).reshape(-1, channels).sum(1)
+        measured = present * len(times)
+        costs = measured * errors + math.log(len(times)) * channels**2 * np.arange(order + 1)
+        size = (max(1, costs.argmin()) + 1) * channels
+        moments = moments[:size, :size]
+    return Autoregression.of(moments, channels)
+
+
+def _fill(
+    samples: np.ndarray, times: np.ndarray, rows: np.ndarray, model: Autoregression, draw: bool
+) -> None:
+    """Replace these values, given all others."""
+    samples[times, rows] = 0
+    distinct, places = np.unique(times, return_inverse=True)
+    given = -model.times(samples, distinct)[places, rows, None]
+    noise = torch.randn(given.shape).numpy() if draw else 0.0
+    samples[times, rows] = model.factor(times, rows).solve(given, noise)[:, 0]

@@ -30,14 +30,15 @@ def find_markers(
         widest = np.fmax.reduce(np.diff(values), axis=1)
         sparse = np.flatnonzero((widest >= EMPTY_SHARE * (highs - lows)) & (lows < highs)).tolist()
     ends = {index: {np.fmin.reduce(rows[index]), np.fmax.reduce(rows[index])} for index in sparse}
-    # One row of -9999 repeats it across the channels.
+    # One row of -9999 repeats it across the channels. One row of zeros is left to the spikes.
     counts: Counter[float] = Counter()
     for index, own in ends.items():
         counts.update({end: np.count_nonzero(rows[index] == end) for end in own})
+    del counts[0]
     found = {
         index: _markers_of(rows[index], counts)
         for index, own in ends.items()
-        if max(counts[end] for end in own) > 1 or widest[index] > IMPOSSIBLE / 10
+        if 0 in own or max(counts[end] for end in own) > 1 or widest[index] > IMPOSSIBLE / 10
     }
     return {index: markers for index, markers in found.items() if len(markers)}
 

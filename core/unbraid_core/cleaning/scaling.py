@@ -1,6 +1,7 @@
 """Bring channels of any unit and offset into float32, and standardise them."""
 
 import warnings
+from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
@@ -38,39 +39,46 @@ def centred(rows: np.ndarray, device: torch.device) -> tuple[Tensor, np.ndarray,
     return signals, medians, units
 
 
+@dataclass(frozen=True)
+class Statistics:
+    """Of each row's present values. `missing` counts its NaNs."""
+
+    lows: np.ndarray
+    highs: np.ndarray
+    missing: np.ndarray
+    means: np.ndarray
+    deviations: np.ndarray
+
+    @staticmethod
+    def of(signals: Tensor) -> "Statistics":
+        """In one pass."""
+        parts = []
+        for block in blocks(signals.shape[1], len(signals), signals.device):
+            part = signals[:, block]
+            low, high = part.amin(1), part.amax(1)
+            missing = torch.zeros_like(low, dtype=torch.long)
+            if low.isnan().any():
+                low = part.nan_to_num(torch.inf, torch.inf, -torch.inf).amin(1)
+                high = part.nan_to_num(-torch.inf, torch.inf, -torch.inf).amax(1)
+                missing, part = part.isnan().sum(1), part.nan_to_num()
+            sums = missing.double(), part.sum(1).double(), part.square().sum(1).double()
+            parts.append(torch.stack([low.double(), high.double(), *sums]))
+        lows, highs, *sums_by_block = torch.stack(parts, 1).cpu().numpy()
+        with np.errstate(invalid="ignore"):  # a marker may be infinite in float32
+            absent, total, squares = np.sum(sums_by_block, 1)
+            present = np.maximum(signals.shape[1] - absent, 1)
+            variances = np.maximum(squares / present - (total / present) ** 2, 1e-24)
+        return Statistics(
+            lows.min(0), highs.max(0), absent.astype(int), total / present, np.sqrt(variances)
+        )
+
+
 def standardise(signals: Tensor) -> tuple[np.ndarray, np.ndarray]:
     """Give each row zero mean and unit variance, in place. Returns what was taken off."""
-    sums = signals.new_zeros(3, len(signals), dtype=torch.float64)
-    for block in blocks(signals.shape[1], len(signals), signals.device):
-        part = signals[:, block]
-        sums[0] += part.shape[1]
-        if (total := part.sum(1)).isnan().any():
-            sums[0] -= part.isnan().sum(1)
-            part = part.nan_to_num()
-            total = part.sum(1)
-        sums[1] += total
-        sums[2] += part.square().sum(1)
-    count, total, squares = sums.cpu().numpy()
-    means = total / np.maximum(count, 1)
-    deviations = np.sqrt(np.maximum(squares / np.maximum(count, 1) - means**2, 1e-24))
-    signals.sub_(signals.new_tensor(means)[:, None]).div_(signals.new_tensor(deviations)[:, None])
-    return means, deviations
-
-
-def extremes(signals: Tensor) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each row's lowest and highest value, and its number of NaNs."""
-    lows, highs, missing = [], [], torch.zeros(len(signals), device=signals.device).long()
-    for block in blocks(signals.shape[1], len(signals), signals.device):
-        part = signals[:, block]
-        low, high = part.amin(1), part.amax(1)
-        if low.isnan().any():
-            missing += part.isnan().sum(1)
-            low = part.nan_to_num(torch.inf, torch.inf, -torch.inf).amin(1)
-            high = part.nan_to_num(-torch.inf, torch.inf, -torch.inf).amax(1)
-        lows.append(low)
-        highs.append(high)
-    low, high = torch.stack(lows).amin(0).double(), torch.stack(highs).amax(0).double()
-    return low.cpu().numpy(), high.cpu().numpy(), missing.cpu().numpy()
+    own = Statistics.of(signals)
+    means, deviations = (signals.new_tensor(part)[:, None] for part in (own.means, own.deviations))
+    signals.sub_(means).div_(deviations)
+    return own.means, own.deviations
 
 
 def _median_and_range(row: np.ndarray) -> tuple[float, float]:

@@ -8,8 +8,7 @@ import polars as pl
 from unbraid_core import formats
 from unbraid_core.errors import InvalidSpec
 from unbraid_core.formats.contents import Contents
-from unbraid_core.formats.polars_columns import frame_columns
-from unbraid_core.formats.time.timestamps import is_stamp
+from unbraid_core.formats.polars_columns import frame_columns, stamp_columns
 from unbraid_core.types.read_options import RecordOptions
 from unbraid_core.types.record import Record
 from unbraid_core.types.result import Notice
@@ -41,12 +40,7 @@ def is_pandas(signals: object) -> bool:
 def _read_table(table: pl.DataFrame, names: list[str], options: RecordOptions) -> Record:
     """As if it came from a file: a time column gives the rate, and lost rows become gaps."""
     notices: list[Notice] = []
-    stamps = [
-        place
-        for place, column in enumerate(table)
-        if column.dtype == pl.String and is_stamp(str(column.drop_nulls().first())[:80])
-    ]
-    columns = frame_columns(table, names, stamps, notices)
+    columns = frame_columns(table, names, stamp_columns(table), notices)
     return formats.build_record([Contents(columns, notices)], options)
 
 

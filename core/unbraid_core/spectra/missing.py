@@ -10,15 +10,15 @@ from functools import cached_property
 
 import numpy as np
 import torch
-from scipy import ndimage
 from torch import Tensor
 
 from unbraid_core.progress import Tick
+from unbraid_core.spectra.autoregression import Autoregression
 from unbraid_core.spectra.framing import Frames, filtered
 
 MOST_DENSE = 1000  # missing values that are solved for directly
-LARGEST_BLOCK = 768
-BLOCK_GAPS = 1.5  # a block spans at most this many gaps of the usual length
+# Limits on the preconditioner's order: times the missing values at a time, and times the channels.
+BANDWIDTH, MOST_COEFFICIENTS = 64, 512
 MOST_ROUNDS = 500
 # What may be left of the error, in squared posterior standard deviations per missing value.
 MEAN_ERROR, DRAW_ERROR = 1e-6, 5e-4
@@ -41,6 +41,17 @@ class Circulant:
     def root(self) -> Tensor:
         return torch.linalg.cholesky_ex(self.precision).L
 
+    def autoregression(self, order: int) -> Autoregression:
+        """The one that has the same covariances up to its order."""
+        steps = np.arange(order + 1)
+        blocks = self._covariances[steps - steps[:, None]].transpose(0, 2, 1, 3)
+        moments = blocks.reshape(len(steps) * blocks.shape[1], -1)
+        return Autoregression.of(moments + 1e-12 * np.diag(moments.diagonal()), blocks.shape[1])
+
+    @cached_property
+    def _covariances(self) -> np.ndarray:
+        return torch.fft.irfft(self.spectrum, self.size, dim=0).cpu().numpy()
+
 
 @dataclass(frozen=True)
 class Filled:
@@ -54,7 +65,9 @@ class Filled:
 def lag_index(missing: Tensor) -> Tensor:
     """Where in `Circulant.lags`, flattened, each entry of Q_mm lies."""
     rows, times = missing.nonzero().T
-    return _index(rows, times, *missing.shape)
+    channels, size = missing.shape
+    lags = (times[:, None] - times) % size
+    return lags.add_(rows[:, None] * (channels * size)).add_(rows * size)
 
 
 def fill(
@@ -122,61 +135,17 @@ def _conjugate_gradients(
 
 
 def _preconditioner(prior: Circulant, missing: Tensor) -> Callable[[Tensor], Tensor]:
-    """Nearly Q_mm⁻¹: exact within each short gap, the prior in a long gap of all channels, and a
-    channel's own conditional spectrum in a long gap of some."""
-    flags = missing.cpu().numpy()
-    runs = ndimage.label(flags, [[0, 0, 0], [1, 1, 1], [0, 0, 0]])[0]
-    lengths = np.bincount(runs.ravel())[runs] * flags
-    long = lengths > LARGEST_BLOCK // len(flags)
-    everywhere, somewhere = (
-        torch.as_tensor(part, device=missing.device) for part in (long.all(0), long & ~long.all(0))
-    )
-    in_all, in_some = bool(everywhere.any()), bool(somewhere.any())
-    own = prior.precision.diagonal(dim1=1, dim2=2).real.T
-    places, inverses = _block_inverses(prior, lengths * ~long)
+    """Q_mm⁻¹ of the nearest autoregression, which suits any pattern of gaps."""
+    times, rows = np.nonzero(missing.cpu().numpy().T)
+    at_once = len(times) / len(np.unique(times))
+    order = max(2, int(min(BANDWIDTH / at_once, MOST_COEFFICIENTS / len(missing), prior.size / 4)))
+    banded = prior.autoregression(order).factor(times, rows)
+    flat = torch.as_tensor(rows * prior.size + times, device=missing.device)
 
     def precondition(residual: Tensor) -> Tensor:
-        if in_all:
-            out = filtered(prior.spectrum, residual * everywhere).mul_(everywhere)
-        else:
-            out = torch.zeros_like(residual)
-        if in_some:
-            alone = torch.fft.irfft(torch.fft.rfft(residual * somewhere) / own, prior.size)
-            out.addcmul_(alone, somewhere)
-        solved = inverses @ residual.flatten(1).T[places]
-        out.flatten(1).index_add_(1, places.flatten(), solved.flatten(0, 1).T)
+        solved = banded.solve(residual.flatten(1)[:, flat].cpu().numpy().T)
+        out = torch.zeros_like(residual)
+        out.flatten(1)[:, flat] = torch.from_numpy(solved.T).to(out)
         return out
 
     return precondition
-
-
-def _block_inverses(prior: Circulant, lengths: np.ndarray) -> tuple[Tensor, Tensor]:
-    """Places in the flattened frame, (blocks, size), and the inverse of Q on each block.
-
-    `lengths` gives each missing value the length of its gap. A block holds whole gaps where it
-    can. Its padding has rows of zeros.
-    """
-    when, where = np.nonzero(lengths.T)
-    breaks = np.append(np.flatnonzero(np.diff(when) > 1) + 1, len(when))
-    # Where most values are missing the gaps run together, and the longest would set every block.
-    usual = lengths.T[when, where].sum() / max(len(when), 1)
-    span = min(lengths.max(), BLOCK_GAPS * usual)
-    size = max(32, int(min(np.diff(breaks, prepend=0).max(), span * len(lengths))))
-    cuts = [0]
-    while cuts[-1] < len(when):
-        within = breaks[(breaks > cuts[-1]) & (breaks <= cuts[-1] + size)]
-        cuts.append(within[-1] if len(within) else cuts[-1] + size)
-    entries = np.array(cuts[:-1], int)[:, None] + np.arange(size)
-    filled = entries < np.array(cuts[1:], int)[:, None]
-    rows, times, used = (
-        torch.as_tensor(part, device=prior.lags.device)
-        for part in (where[entries * filled], when[entries * filled], filled)
-    )
-    both = used[:, :, None] & used[:, None]
-    blocks = prior.lags.flatten()[_index(rows, times, *lengths.shape)] * both + (~used).diag_embed()
-    return rows * prior.size + times, torch.cholesky_inverse(torch.linalg.cholesky(blocks)) * both
-
-
-def _index(rows: Tensor, times: Tensor, channels: int, size: int) -> Tensor:
-    lags = (times[..., None] - times[..., None, :]) % size
-    return lags.add_(rows[..., None] * (channels * size)).add_(rows[..., None, :] * size)
