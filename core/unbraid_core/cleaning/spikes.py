@@ -37,7 +37,7 @@ def find_spikes(signals: Tensor) -> tuple[np.ndarray, bool]:
         return spikes, False
     across = signals[:, np.clip(spikes[:, 1:] + [-2, 0, 2], 0, samples - 1)]
     witnesses = (_second_differences(*across.unbind(2)) > SPIKE / 2 * usual[:, None]).sum(0)
-    shared = witnesses.cpu().numpy() > max(1, len(signals) / 2)
+    shared = witnesses.cpu().numpy() > 1
     return spikes, bool(shared.sum() >= 3 and shared.mean() > SHARED)
 
 

@@ -19,7 +19,7 @@ class Autoregression:
     @staticmethod
     def of(moments: np.ndarray, channels: int) -> "Autoregression":
         """From the second moments of a sample stacked on its predecessors, latest first."""
-        # The first block row of the inverse is the prediction-error filter over the error's variance.
+        # The inverse's first block row is the prediction-error filter over the error's variance.
         first = np.linalg.solve(moments, np.eye(len(moments), channels)).T
         taps = np.linalg.solve(np.linalg.cholesky(first[:, :channels]), first)
         taps = taps.reshape(channels, -1, channels).transpose(1, 0, 2)
@@ -41,7 +41,7 @@ class Autoregression:
         """The precision between some values, which are given in order of time and then row."""
         order, channels = self.order, self.lags.shape[1]
         width = int((np.searchsorted(times, times + order, "right") - np.arange(len(times))).max())
-        # Entry (i + k, i) is lags[times[i + k] - times[i], rows[i + k], rows[i]], or 0 past the order.
+        # Entry (i + k, i) is lags[times[i + k] - times[i], rows[i + k], rows[i]], or else 0.
         starts = (times * channels).astype(np.int32)
         keys = np.pad(starts + rows.astype(np.int32), (0, width - 1), constant_values=2**30)
         places = sliding_window_view(keys, width) - starts[:, None]

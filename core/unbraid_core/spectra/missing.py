@@ -21,7 +21,7 @@ MOST_DENSE = 1000  # missing values that are solved for directly
 BANDWIDTH, MOST_COEFFICIENTS = 64, 512
 MOST_ROUNDS = 500
 # What may be left of the error, in squared posterior standard deviations per missing value.
-MEAN_ERROR, DRAW_ERROR = 1e-6, 5e-4
+MEAN_ERROR, DRAW_ERROR = 5e-5, 5e-3
 
 
 @dataclass(frozen=True)
