@@ -45,7 +45,6 @@ def test_one_frame_is_exact_at_edges_and_in_gaps(samples, holes):
 @pytest.mark.parametrize("holes", ["scattered", "blocks"])
 def test_many_gaps_are_solved_for_iteratively(monkeypatch, holes):
     monkeypatch.setattr(gaps, "MOST_DENSE", 0)
-    monkeypatch.setattr(gaps, "LARGEST_BLOCK", 64)
     error, ratio = both(holed(333, holes))
     assert error.max() < 0.05
     # These variances come from a few dozen draws.
