@@ -1,9 +1,7 @@
-"""The adversary of the Whittle solver: equations 9 to 11 and 14.
+"""The adversary of the Whittle solver: equation 14.
 
-The discriminator's logit is a weighted sum of products φ(zᵢ)ψ(zⱼ) of orthonormal features. Under
-a shuffle each product has mean zero and variance one, so one Newton step from chance trains it:
-its weights are the products' joint means C, and L_D = 2 ln 2 - ‖C‖²/4 to second order. Spectra
-leave open only the rotations among sources, so that is where the decoder answers it.
+Spectra leave open only the rotations among sources, so that is where the decoder answers the
+discriminator.
 """
 
 import math
@@ -11,18 +9,22 @@ from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
-from torch.nn.functional import softplus
 
 from unbraid_core.progress import Tick
+from unbraid_core.solvers.discriminator import DEFAULT_WEIGHT as DEFAULT_WEIGHT
+from unbraid_core.solvers.discriminator import (
+    FEATURES,
+    MOST_SHOWN,
+    discriminator_loss,
+    features_of,
+    products_of,
+)
 from unbraid_core.solvers.whittle.estimate.likelihood import evaluate
 from unbraid_core.solvers.whittle.model import SpectralModel
 from unbraid_core.spectra.framing import filtered
 from unbraid_core.spectra.periodogram import Bands
 
-# At this Λ per independent sample, the term is the sources' mutual information in nats.
-DEFAULT_WEIGHT = 2.0
-FEATURES = 4
-MOST_SAMPLES, MOST_SHOWN = 16_384, 2048
+MOST_SAMPLES = 16_384
 SWEEPS = 6
 WELL_KNOWN = 0.7  # the share of a source that its mean must hold, for a rotation to act on it
 
@@ -56,7 +58,9 @@ def rotate(
     threshold = FEATURES**2 + 7 * FEATURES + 2 * math.log(1 + int(pairs.sum()))
     curvatures: dict[tuple[int, int], float] = {}
     for _ in range(SWEEPS if pairs.any() else 0):
-        strength = _products(_features(means)).square().sum((1, 3)) * effective_samples * pairs
+        strength = (
+            products_of(features_of(means)[0]).square().sum((1, 3)) * effective_samples * pairs
+        )
         turned = False
         for index in strength.flatten().argsort(descending=True)[
             : int((strength > threshold).sum())
@@ -75,7 +79,7 @@ def rotate(
         for pair, curvature in curvatures.items()
         if curvature > 10
     ]
-    return Rotated(model, _discriminator_loss(means[:, :MOST_SHOWN]), constraints)
+    return Rotated(model, discriminator_loss(means), constraints)
 
 
 def _means(response: Tensor, bands: Bands, signals: Tensor, most: int) -> Tensor:
@@ -94,39 +98,6 @@ def _means(response: Tensor, bands: Bands, signals: Tensor, most: int) -> Tensor
     return filtered(rows, stretch[None])[0, :, trim : stretch.shape[1] - trim]
 
 
-def _features(means: Tensor) -> Tensor:
-    """(..., sources, FEATURES, samples), orthonormal over time. Bounded, so peaks cannot rule."""
-    scaled = means / means.square().mean(-1, keepdim=True).sqrt().clamp(min=1e-20)
-    squashed = (scaled / 1.5).tanh()
-    square = squashed.square()
-    raw = torch.stack([scaled, square, squashed * square, square.square()], -2)
-    raw = raw - raw.mean(-1, keepdim=True)
-    gram = raw @ raw.mT / raw.shape[-1] + 1e-5 * torch.eye(FEATURES, device=raw.device)
-    return torch.linalg.inv(torch.linalg.cholesky(gram)) @ raw
-
-
-def _products(features: Tensor) -> Tensor:
-    """The joint means C, as (..., sources, FEATURES, sources, FEATURES)."""
-    rows = features.flatten(-3, -2)
-    shape = features.shape[-3:-1]
-    return (rows @ rows.mT / rows.shape[-1]).unflatten(-1, shape).unflatten(-3, shape)
-
-
-def _discriminator_loss(means: Tensor) -> float:
-    """Equation 9, with the discriminator trained on one half and judged on the other."""
-    trained, judged = _features(means).chunk(2, -1)
-    others = 1 - torch.eye(len(means), device=means.device)
-    weights = (_products(trained) * others[:, None, :, None]).flatten(0, 1).flatten(1)
-    shuffled = torch.stack([rows[:, torch.randperm(rows.shape[1])] for rows in judged])
-    joint, apart = (
-        (weights @ rows.flatten(0, 1) * rows.flatten(0, 1)).sum(0) / 2
-        for rows in (judged, shuffled)
-    )
-    # The step's length is free, and none at all is chance.
-    lengths = means.new_tensor([0, 0.03, 0.1, 0.3, 1])[:, None]
-    return float((softplus(lengths * apart) + softplus(-lengths * joint)).mean(1).min())
-
-
 def _best_angle(
     model: SpectralModel, bands: Bands, means: Tensor, pair: tuple[int, int], scale: float
 ) -> tuple[float, float]:
@@ -134,7 +105,7 @@ def _best_angle(
 
     def losses(angles: Tensor) -> tuple[Tensor, Tensor]:
         turned = _rotations(angles.float()).mT @ means[list(pair)]
-        adversary = scale * _products(_features(turned))[:, 0, :, 1].square().sum((1, 2))
+        adversary = scale * products_of(features_of(turned)[0])[:, 0, :, 1].square().sum((1, 2))
         return adversary, adversary + evaluate(_turned(model, pair, angles), bands).loss
 
     step = math.pi / 16
