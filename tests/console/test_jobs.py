@@ -137,7 +137,14 @@ def test_a_refusal_names_the_field_that_settles_it(on_desktop, tmp_path):
 
 
 def test_modes_are_zoomed_printed_and_refitted(console):
+    def with_candidate(route):
+        job = route.fetch().json()
+        if job["summary"] and not job["model"].get("frequencies"):
+            job["summary"]["candidates"] = [{"frequency": 8.5, "confidence": 0.3}]
+        route.fulfill(json=job)
+
     page = console.page
+    page.route(re.compile(r"(?<!console)/jobs/\w+$"), with_candidate)
     console.open()
     console.drop(table())
     expect(console.lead).to_contain_text("2 modes")
@@ -158,10 +165,18 @@ def test_modes_are_zoomed_printed_and_refitted(console):
     assert not re.search("Separate|Refit|New job|Print", "".join(printed))
 
     page.locator("#refit").get_by_label(re.compile(r"^\s*(1\.9|2\.0)")).uncheck()
+    page.get_by_label("8.500 Hz, a candidate").check()
     console.press("Refit with these")
     expect(page.locator("#settings")).to_contain_text("frequencies")
-    [frequency] = console.job()["model"]["frequencies"]
-    assert abs(frequency - 6) < 0.1
+    np.testing.assert_allclose(console.job()["model"]["frequencies"], [6, 8.5], atol=0.1)
+
+
+def test_sound_can_be_played(on_desktop):
+    new_job(on_desktop)
+    on_desktop.drop(table(rate=8000))
+
+    player = on_desktop.page.get_by_label("Source 1", exact=True)
+    expect(player).to_have_js_property("duration", 1500 / 8000)
 
 
 def test_set_ups_on_a_geometry_whose_shapes_turn(on_desktop, tmp_path):
@@ -192,6 +207,16 @@ def test_set_ups_on_a_geometry_whose_shapes_turn(on_desktop, tmp_path):
     assert swing == page.locator("#geometry .in-print .edges.still").first.get_attribute("d")
     console.drag_across(shape, 0.3, 0.5)
     expect(shape.locator(".edges.still")).not_to_have_attribute("d", swing)
+
+    page.evaluate("sessionStorage.clear()")  # as from a bookmark
+    page.reload()
+    console.unfold(AGAIN)
+    console.field("Sources").fill("2")
+    first = console.job()
+    console.drop(table("1.csv", ["roof", "east"]), table("2.csv", ["roof", "west"], seed=2))
+    expect(page).not_to_have_url(re.compile(first["id"]))
+    kept = ("setups", "geometry", "reference_modes")
+    assert [console.job()[name] for name in kept] == [first[name] for name in kept]
 
 
 def test_a_job_is_followed_through_an_outage_and_cancelled(console):

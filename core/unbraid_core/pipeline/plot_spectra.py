@@ -23,7 +23,7 @@ def plot_spectra(signals: Tensor, means: Tensor | None, summary: Summary) -> dic
     """The `Sketch` fields that suit the result: modes are judged by frequency, others in time."""
     rate = summary.diagnostics.sample_rate or 1.0
     modal = any(source.kind == "mode" for source in summary.sources)
-    fields = {}
+    fields: dict[str, Tensor] = {}
     if modal or summary.candidates:
         frequencies, values = singular_values(signals)
         decibels = 10 * (values.clamp(min=1e-30).log10() - np.log10(rate))

@@ -108,11 +108,11 @@ class Timeline:
         if np.isnan(found).all():
             return None
         shifts, low, high = 100 * (np.array([found, low, high]) / expected - 1)
-        band = self._band(times, low, high, styles == STYLES.index("changed"))
-        typical = np.nanquantile(np.r_[band[1], band[2]], [0.05, 0.95])
+        edges, bottom, top = self._band(times, low, high, styles == STYLES.index("changed"))
+        typical = np.nanquantile(np.r_[bottom, top], [0.05, 0.95])
         y = Axis.around(np.r_[shifts, typical])
         shift = Chart(f"Shift of {mode_id} over time", self._axis, y)
-        shift.band(*band, style="interval")
+        shift.band(edges, bottom, top, "interval")
         frequency = Chart(f"Frequency of {mode_id} over time", self._axis, Axis.around(found))
         for index, style in enumerate(STYLES):
             shift.dots(times[styles == index], shifts[styles == index], style)

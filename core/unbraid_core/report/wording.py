@@ -201,7 +201,7 @@ def setup_table(summary: Summary) -> Table:
             ]
         )
     headings = ["Set-up", "Modes seen", "Channels", "Samples", "Largest frequency shift (%)"]
-    return Table([*headings, "Lowest MAC at the references"], rows)
+    return Table([*headings, "Lowest MAC at the references"], rows).trimmed()
 
 
 def comparison_table(summary: Summary) -> Table:

@@ -1,7 +1,7 @@
 // A draft is the files and settings of a job that is not sent yet. The service drops a record when
 // its job ends, so running one again needs the file that this page still holds.
 import { ask, upload } from "./api.js";
-import { chosenColumns, form, modelFields } from "./request.js";
+import { chosenColumns, form, settingsOf } from "./request.js";
 import { go, useEffect, useRef, useState } from "./ui.js";
 
 const BLANK = { files: [], attached: {}, values: {}, model: {}, columns: [], ticked: null };
@@ -36,7 +36,7 @@ function remember(id, draft) {
 
 function recalled(job) {
   const stored = JSON.parse(sessionStorage.getItem(job.id));
-  return sent.get(job.id) ?? { ...BLANK, model: modelFields(job.model), ...stored };
+  return sent.get(job.id) ?? { ...BLANK, ...settingsOf(job), ...stored };
 }
 
 // The draft with its files' columns. Throws what must be settled before a job is made.
@@ -64,19 +64,20 @@ async function previewed(draft, post, update) {
 async function submit(draft, post, signal) {
   const groups =
     draft.values.setups === "records" ? draft.files.map((file) => [file]) : [draft.files];
-  const links = [];
+  const ids = [];
   for (const files of groups) {
     const job = await post("separate", form(draft, files)).catch((error) => {
       if (groups.length > 1)
-        error.message = `${files[0].name}, after ${links.length} jobs: ${error.message}`;
+        error.message = `${files[0].name}, after ${ids.length} jobs: ${error.message}`;
       throw error;
     });
     if (signal.aborted) await ask(`jobs/${job.id}/cancel`, { method: "POST" });
     signal.throwIfAborted();
-    remember(job.id, { ...draft, files });
-    links.push(`#/jobs/${job.id}`);
+    ids.push(job.id);
   }
-  return links.length > 1 ? "#/jobs" : links[0];
+  if (ids.length > 1) return "#/jobs";
+  remember(ids[0], draft);
+  return `#/jobs/${ids[0]}`;
 }
 
 // The draft of a new job, which starts with `preset` values, or of one like `job`.

@@ -82,10 +82,9 @@ function KnownJob({ job }) {
 
 function Report({ job, form, controls }) {
   const page = useLoaded(() => ask(`console/jobs/${job.id}`), [job.id]);
-  const last = job.summary.candidates?.length ? "candidates" : "sources";
   const refit = html`<${Refit} summary=${job.summary} form=${form} />`;
   return html`<${Loading} of=${page} />
-    <${Page} text=${page.data} after=${{ [last]: refit }}>${controls}<//>`;
+    <${Page} text=${page.data} after=${{ sources: refit }}>${controls}<//>`;
 }
 
 function Downloads({ job: { id, summary, arrays_expire_at } }) {

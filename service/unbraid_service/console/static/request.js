@@ -123,17 +123,26 @@ export function form(draft, files) {
   return body;
 }
 
-// A job's `model`, as the text of its fields.
-export function modelFields(model) {
+// What a job itself tells of how it was sent, as the text of its fields.
+export function settingsOf(job) {
   const text = (value) =>
     Array.isArray(value)
       ? value.join(", ")
       : typeof value === "string"
         ? value
         : JSON.stringify(value);
-  return Object.fromEntries(
-    Object.entries(model)
-      .filter(([, value]) => value !== null)
-      .map(([name, value]) => [name, text(value)]),
-  );
+  const file = (value, name) => [new File([JSON.stringify(value)], `${name}.json`)];
+  const each = (values, convert) =>
+    Object.fromEntries(
+      Object.entries(values)
+        .filter(([, value]) => value != null)
+        .map(([name, value]) => [name, convert(value, name)]),
+    );
+  const { every, geometry, reference_modes } = job;
+  const { dataset, window } = job.summary?.diagnostics ?? {};
+  return {
+    model: each(job.model, text),
+    values: each({ dataset, window, every, setups: job.setups ? "setups" : null }, text),
+    attached: each({ geometry, reference_modes }, file),
+  };
 }
