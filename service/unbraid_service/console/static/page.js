@@ -7,7 +7,7 @@ import { html, useLayoutEffect, useMemo, useRef } from "./ui.js";
 import { Wireframes } from "./wireframe.js";
 
 // The page's header, then its sections.
-export function parsed(text = "<main><header></header></main>") {
+function parsed(text = "<main><header></header></main>") {
   const page = new DOMParser().parseFromString(text, "text/html");
   for (const warning of page.querySelectorAll("#warnings :is(li, p)")) {
     warning.firstChild.data = reworded(warning.firstChild.data);
