@@ -217,7 +217,7 @@ class Result(_Findings):
         chosen = np.unique(np.array(sources, int))
         if not all(0 <= source < len(self.sources) for source in chosen):
             raise ValueError(f"The result has {len(self.sources)} sources, counted from 0.")
-        part = self.mixing[:, chosen] @ self.means[chosen]
+        part = self._part(self.mixing, self.means, chosen)
         given: Any = np.array(signals, float) if isinstance(signals, list | tuple) else signals
         for laid_out in (part, part.T, part.squeeze()):
             if laid_out.shape == np.shape(given):
@@ -226,6 +226,20 @@ class Result(_Findings):
             f"The signals have the shape {np.shape(given)}, and the result is of {len(part)} "
             f"channels and {part.shape[1]} samples. Give those that were separated."
         )
+
+    def _part(self, mixing: Array, means: Array, chosen: NDArray[np.int_]) -> Array:
+        """What these sources add to each channel. A mode's phases and a channel's lag delay it."""
+        columns = mixing[:, chosen].astype(complex)
+        for column, source in zip(columns.T, (self.sources[at] for at in chosen), strict=True):
+            if source.shape is not None and source.phases is not None:
+                column[:] = source.shape * np.exp(1j * source.phases)
+        lags = np.array([each.get("lag", 0) for each in self.channel_health])
+        if not columns.imag.any() and not lags.any():
+            return columns.real @ means[chosen]
+        samples = means.shape[1]
+        hertz = np.fft.rfftfreq(2 * samples, 1 / (self.sample_rate or 1))
+        spectra = columns @ np.fft.rfft(means[chosen], 2 * samples)
+        return np.fft.irfft(spectra * np.exp(-2j * np.pi * np.outer(lags, hertz)))[:, :samples]
 
 
 def _known(cls: type, body: Mapping[str, Any]) -> dict[str, Any]:

@@ -12,7 +12,7 @@ import orjson
 from pydantic import AfterValidator, BaseModel, Field, PlainSerializer, field_validator
 
 from unbraid_core.types.record import Record
-from unbraid_core.types.request import Keep, RunOptions, Seconds
+from unbraid_core.types.request import RunOptions, Seconds
 from unbraid_core.types.result import FittedModel, Summary
 from unbraid_core.types.spec import Spec
 from unbraid_store import packing
@@ -181,10 +181,6 @@ class Job:
     @property
     def spec(self) -> Spec:
         return self.options.model
-
-    @property
-    def keep(self) -> Keep:
-        return self.options.keep
 
     @property
     def title(self) -> str:

@@ -10,6 +10,7 @@ import httpx
 import numpy as np
 import pytest
 
+from tests.report.made import made
 from unbraid_client import (
     Client,
     JobFailed,
@@ -21,6 +22,7 @@ from unbraid_client import (
     answers,
     connection,
 )
+from unbraid_core import Result
 from unbraid_core.simulation import building
 
 
@@ -242,3 +244,14 @@ def test_without_takes_sources_out_in_the_layout_given(client, signals):
         result.without(signals, 2)
     with pytest.raises(ValueError, match="400 samples"):
         result.without(signals[:, :99], 0)
+
+
+def test_without_agrees_with_the_core_on_complex_shapes_and_late_channels():
+    summary, sketch = made(samples=200)
+    summary.channel_health[1] = summary.channel_health[1].model_copy(update={"lag": 0.013})
+    means, signals = np.split(np.random.default_rng(0).normal(size=(7, 200)), [3])
+
+    result = answers.Result.of_job("id", summary.model_dump(mode="json"), {"means": means})
+
+    expected = Result(summary, means, None, None, sketch).without(signals, [0, 2])
+    np.testing.assert_allclose(result.without(signals, [0, 2]), expected)
