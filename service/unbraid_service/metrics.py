@@ -54,7 +54,7 @@ class _Snapshot(Collector):
     def collect(self) -> Iterator[Metric]:
         for figure, (name, meaning) in GAUGES.items():
             yield GaugeMetricFamily(f"unbraid_{name}", meaning, self._figures[figure])
-        if self._folder is not None:
+        if self._folder is not None and self._folder.exists():
             free = shutil.disk_usage(self._folder).free
             yield GaugeMetricFamily("unbraid_store_disk_free_bytes", "On Redis's disk.", free)
         for counter, (name, meaning) in COUNTERS.items():

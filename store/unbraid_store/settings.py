@@ -92,7 +92,7 @@ class Settings(BaseSettings):
     def disk_free(self) -> int | None:
         """What may still be written to Redis's disk, where this process can see that."""
         folder = self.redis_dir
-        return None if folder is None else shutil.disk_usage(folder).free - SPARE_DISK
+        return shutil.disk_usage(folder).free - SPARE_DISK if folder and folder.exists() else None
 
 
 def _owners(keys: SecretStr | None) -> dict[str, str]:
