@@ -75,6 +75,15 @@ def test_a_method_that_takes_no_gaps_gets_markers_bridged():
     assert np.abs(restored(cleaned(marked, method="fastica")) - SIGNALS).max() < 1
 
 
+def test_a_method_without_time_order_is_told_of_spikes_only_if_they_matter():
+    spiky = SIGNALS.copy()
+    spiky[0, 500] = 30
+    assert codes(cleaned(spiky)) == ["spikes"]
+    assert codes(cleaned(spiky, method="fastica")) == []
+    spiky[0, 500] = 300
+    assert "left in" in cleaned(spiky, method="fastica").warnings[0].message
+
+
 def test_float32_and_float64_give_the_same_signals():
     signals = (981 + 0.37 * SIGNALS + TIMES / 1000).astype(np.float32)
     assert torch.equal(cleaned(signals).signals, cleaned(signals.astype(float).T).signals)

@@ -6,7 +6,8 @@ import torch
 
 from tests.core.common import fit, frequencies, three_from_two
 from tests.support.second_device import DEVICE, watched
-from unbraid_core import devices, make_record, separate
+from unbraid_core import Spec, devices, make_record, separate
+from unbraid_core.cleaning.clean import Policy, clean
 from unbraid_core.simulation import building
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -56,6 +57,15 @@ def test_the_gpu_agrees_with_the_cpu(case):
 @needs_gpu
 def test_a_small_job_stays_on_the_cpu():
     assert fit(building().signals, device="auto").summary.diagnostics.device == "cpu"
+
+
+def test_cleaning_keeps_its_tensors_on_the_device():
+    signals = building(0, 6000, floors=(1, 3, 5)).signals
+    signals[0, 1::2], signals[1], signals[2, 100:110] = np.nan, np.roll(signals[1], 20), -9999
+    with watched():
+        cleaned = clean(make_record(signals, 50), Policy.of(Spec()), DEVICE, lambda: None)
+        assert cleaned.signals.device == DEVICE
+    assert {"error_codes", "slow_channel", "channel_lags"} <= {w.code for w in cleaned.warnings}
 
 
 def test_that_check_can_fail():

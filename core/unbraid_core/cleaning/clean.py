@@ -22,6 +22,8 @@ from unbraid_core.types.record import Record
 from unbraid_core.types.result import ChannelHealth, Notice
 from unbraid_core.types.spec import Spec
 
+TELLING_SHARE = 0.2  # of a channel's variance
+
 
 @dataclass(frozen=True)
 class Policy:
@@ -169,10 +171,17 @@ class _Cleaner:
     def blank_spikes(self) -> None:
         spikes, shared = find_spikes(self.signals)
         self.has_shared_spikes = shared and not self.policy.wants_modes
-        if len(spikes) and not self.has_shared_spikes:
-            if self.policy.models_time:
-                self.signals[spikes[:, 0], spikes[:, 1]] = torch.nan
-            self.warnings.append(notices.spikes(self.names, spikes, self.policy.models_time))
+        if not len(spikes) or self.has_shared_spikes:
+            return
+        if self.policy.models_time:
+            self.signals[spikes[:, 0], spikes[:, 1]] = torch.nan
+        else:
+            # A heavy-tailed source has a few such samples. Name only those that distort a fit.
+            values = self.signals[spikes[:, 0], spikes[:, 1]].cpu().numpy()
+            sizes = values / self.read.deviations[self.used][spikes[:, 0]]
+            if np.bincount(spikes[:, 0], sizes**2).max() < TELLING_SHARE * self.record.samples:
+                return
+        self.warnings.append(notices.spikes(self.names, spikes, self.policy.models_time))
 
     def remove_drift(self) -> None:
         if cubics := find_drift(self.signals):
