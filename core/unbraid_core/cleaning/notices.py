@@ -73,7 +73,7 @@ def slow(names: Sequence[str], clocks: dict[int, Clock], rate: float | None) -> 
 
 
 def lags(names: Sequence[str], samples: np.ndarray, rate: float | None) -> Notice:
-    rows = sorted(np.flatnonzero(samples), key=lambda row: -abs(samples[row]))
+    rows = sorted(np.flatnonzero(samples).tolist(), key=lambda row: -abs(samples[row]))
     each = [
         f"{names[row]} {abs(samples[row]) / (rate or 1):.3g} {'s' if rate else 'samples'} "
         + ("late" if samples[row] > 0 else "early")

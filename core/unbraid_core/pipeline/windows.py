@@ -35,7 +35,8 @@ def separate_windows(
     fitter = Fitter(device, None, expected_frequencies, needs_modes=True)
     total = sum(record.samples for record in records) if isinstance(records, Sized) else np.inf
     windows, of_reading = list[Window](), list[Notice]()
-    first, failure, done, read = None, None, 0, {}
+    first, failure, done = None, None, 0
+    read: dict[str, Any] = {}  # what the first record says of its file
 
     def checked() -> Iterator[Record]:
         for record in records:

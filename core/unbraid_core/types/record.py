@@ -115,8 +115,9 @@ def _as_numbers(values: ArrayLike, name: str) -> np.ndarray:
     check_values(array.size)
     exact_in_float32 = np.can_cast(array.dtype, np.float32)
     array = array.astype(np.float32 if exact_in_float32 else np.float64, copy=False)
-    masked = isinstance(values, np.ma.MaskedArray) and values.mask.any()
-    return np.where(np.ma.getmaskarray(values), np.nan, array) if masked else array
+    if isinstance(values, np.ma.MaskedArray) and values.mask.any():
+        return np.where(values.mask, np.nan, array)
+    return array
 
 
 def _check_size(channels: int, samples: int) -> None:
