@@ -25,6 +25,9 @@ MOST_ENTRIES = 1 << 22  # a frame's length times the square of the channels
 CHANCE = 4.0  # unrelated channels seldom have a coherence above this, over the number of frames
 FEWEST_BINS = 12  # coherent ones, for a pair of channels to say anything
 STEPS = 16  # of the search, for each sample of lag
+# At the usual frequency of what is coherent. Less is also what a mixture of a pulse with its own
+# slope gives, as in two leads of a heartbeat, and a complex shape absorbs it.
+FEWEST_CYCLES = 1 / 3
 # A lag is accepted if it leaves this share of the phase's misfit at most, both of what is
 # possible and of what there is without it, and if so large a share of the local slopes agree.
 MOST_MISFIT, MOST_LEFT, LEAST_AGREEMENT = 0.4, 1 / 3, 0.7
@@ -121,7 +124,10 @@ def _confirmed(squares: np.ndarray, whole: int) -> float:
     rest, fit = _best_lag(squares, 2)
     lag, misfit = whole + rest, 1 - fit
     unshifted = squares * _ramps(np.array(-whole), len(squares))
-    if abs(lag) < 1 or misfit > min(MOST_MISFIT, MOST_LEFT * (1 - _in_step(unshifted))):
+    usual = np.average(np.linspace(0, 0.5, len(squares)), weights=np.abs(squares) + 1e-30)
+    if abs(lag) < max(1, FEWEST_CYCLES / usual):
+        return 0.0
+    if misfit > min(MOST_MISFIT, MOST_LEFT * (1 - _in_step(unshifted))):
         return 0.0
     # Complex shapes turn the phase in steps, from one mode to the next. A lag turns it everywhere.
     slope = -math.tau * lag / (len(squares) - 1)

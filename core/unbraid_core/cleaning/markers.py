@@ -18,14 +18,15 @@ SHORTEST_RUN = 3
 MOST_MARKERS = 4  # distinct ones in a channel
 FEWEST_LEVELS = 8  # distinct readings
 # A channel is looked at closely if this share of its range holds no value of the subsample.
-EMPTY_SHARE = 0.1
+EMPTY_SHARE = 0.15
 
 
 def find_markers(
     rows: np.ndarray, signals: Tensor, lows: np.ndarray, highs: np.ndarray
 ) -> dict[int, np.ndarray]:
     """The markers of each row that has any. `signals` are the rows centred, with these extremes."""
-    values = np.sort(np.c_[subsample(signals, 1024).cpu().numpy(), lows, highs], axis=1)
+    sample = subsample(signals, max(2048, signals.shape[1] // 128))
+    values = np.sort(np.c_[sample.cpu().numpy(), lows, highs], axis=1)
     with np.errstate(invalid="ignore"):
         widest = np.fmax.reduce(np.diff(values), axis=1)
         sparse = np.flatnonzero((widest >= EMPTY_SHARE * (highs - lows)) & (lows < highs)).tolist()
