@@ -21,7 +21,9 @@ LEAST_STALE = 0.09  # the share of blank or repeated samples at which a channel 
 LONGEST_HOLD, FEWEST_LEVELS = 16, 16
 # A clock is regular if, over this share of all spans of so many readings, it is within a sample.
 SPAN, REGULAR = 64, 0.8
-PREDICTION_ROUNDS, UNJITTER_ROUNDS = 3, 12
+# Bins that share a gain, in each round of prediction. Wide rounds carry it across the images.
+POOLED_BINS = (25, 1, 25, 1, 1)
+UNJITTER_ROUNDS = 12
 EDGE = 0.04  # the share of a band, at its top, whose level is continued
 FRAME, MOST_FRAMES, MOST_PREDICTORS = 512, 512, 8
 
@@ -66,8 +68,9 @@ def resample(signals: Tensor, clocks: dict[int, Clock]) -> None:
             readings = signals[row].cpu().double().numpy()[clock.rows]
             lost = np.isnan(readings)
             readings[lost] = np.interp(clock.rows[lost], clock.rows[~lost], readings[~lost])
-            for _ in range(PREDICTION_ROUNDS if len(predictors) else 0):
-                known[place] += _predicted(readings - known[place, clock.rows], clock, predictors)
+            for width in POOLED_BINS if len(predictors) else ():
+                rest = readings - known[place, clock.rows]
+                known[place] += _predicted(rest, clock, predictors, width)
             readings = _without_jitter(readings - known[place, clock.rows], clock)
             positions = clock.positions(everywhere)
             own[place] = interpolated(readings, positions)
@@ -99,7 +102,7 @@ def _clock_of(channel: np.ndarray, held: bool) -> Clock | None:
     return Clock(period, held, rows, period * every_tick + ndimage.gaussian_filter1d(offsets, SPAN))
 
 
-def _predicted(readings: np.ndarray, clock: Clock, predictors: Tensor) -> np.ndarray:
+def _predicted(readings: np.ndarray, clock: Clock, predictors: Tensor, width: int) -> np.ndarray:
     """What the other channels tell of this one, also above its own Nyquist frequency.
 
     A sensor without an anti-alias filter folds that part down, where it would be a false peak.
@@ -113,11 +116,14 @@ def _predicted(readings: np.ndarray, clock: Clock, predictors: Tensor) -> np.nda
     both = torch.cat([torch.from_numpy(pulses)[None], predictors])
     spectra = short_time_spectra(both, size, MOST_FRAMES).to(torch.complex128)
     cross = cross_spectra(spectra).numpy()
+    weighted = cross / (cross[:, :1, :1].real + 1e-300)
+    cross = ndimage.uniform_filter1d(weighted, width, axis=0, mode="mirror")
     gains = (cross[:, :1, 1:] @ np.linalg.pinv(cross[:, 1:, 1:], hermitian=True))[:, 0]
     explained = (gains * cross[:, 1:, 0]).sum(1).real
-    chance = (count + 4 * count**0.5 + 8) / spectra.shape[1]
+    chance = (count + 4 * count**0.5 + 8) / (spectra.shape[1] * max(1, width / 2))
     coarse, fine = fft.rfftfreq(size), fft.rfftfreq(samples)
-    gains[explained < chance * cross[:, 0, 0].real] = 0
+    # Shrunk and not cut off, since a step in the gain would look like a peak.
+    gains *= (1 - chance * cross[:, 0, 0].real / (explained + 1e-300)).clip(0, 1)[:, None]
     waves = fft.rfft(predictors.numpy())
     return fft.irfft(
         sum(
