@@ -20,7 +20,7 @@ from unbraid_core.types.record import Record
 from unbraid_core.types.request import Keep
 from unbraid_core.types.result import FittedModel, Result, Summary
 from unbraid_core.types.spec import Spec
-from unbraid_core.types.task import Task
+from unbraid_core.types.task import Method, Task
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Fitter:
     def fit(self, record: Record, spec: Spec, progress: Progress, keep: Keep) -> Result:
         began = time.perf_counter()
         with _as_fit_failed():
-            result = self._solve(record, spec, progress, keep).result()
+            result = self._solve(methods.run, record, spec, progress, keep).result()
         result.summary.diagnostics.seconds = time.perf_counter() - began
         progress(1.0)
         return result
@@ -43,9 +43,11 @@ class Fitter:
     def summarise(self, record: Record, spec: Spec, progress: Progress) -> Summary:
         """The summary alone: no arrays, no model and nothing to plot."""
         with _as_fit_failed():
-            return self._solve(record, spec, progress, "summary").summary()
+            return self._solve(methods.run, record, spec, progress, "summary").summary()
 
-    def _solve(self, record: Record, spec: Spec, progress: Progress, keep: Keep) -> Assembly:
+    def _solve(
+        self, method: Method, record: Record, spec: Spec, progress: Progress, keep: Keep
+    ) -> Assembly:
         model = self.model
         check(record, spec, keep, model)
         spec = model.spec if model else spec
@@ -76,7 +78,7 @@ class Fitter:
                 has_shared_spikes=cleaned.has_shared_spikes,
                 highest_frequency=cleaned.highest_frequency,
             )
-            return Assembly(record, cleaned, task, methods.run(task))
+            return Assembly(record, cleaned, task, method(task))
 
 
 @contextmanager

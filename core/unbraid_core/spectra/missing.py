@@ -22,6 +22,8 @@ BANDWIDTH, MOST_COEFFICIENTS = 64, 512
 MOST_ROUNDS = 500
 # What may be left of the error, in squared posterior standard deviations per missing value.
 MEAN_ERROR, DRAW_ERROR = 5e-5, 5e-3
+# Easy gaps gain digits in every round, so the first few rounds aim at this much less.
+QUICK_ROUNDS, QUICK_GAIN = 6, 1e-5
 
 
 @dataclass(frozen=True)
@@ -116,10 +118,11 @@ def _conjugate_gradients(
     residual = residual.flatten(1)
     solution = torch.zeros_like(residual)
     directions = images = residual[:0]
-    for _ in range(MOST_ROUNDS):
+    for done in range(MOST_ROUNDS):
         tick()
         smoothed = precondition(residual.unflatten(1, shape)).flatten(1)
-        if (torch.linalg.vecdot(residual, smoothed) < tolerances).all():
+        allowed = tolerances * (QUICK_GAIN if done < QUICK_ROUNDS else 1)
+        if (torch.linalg.vecdot(residual, smoothed) < allowed).all():
             return solution.unflatten(1, shape), True
         directions = smoothed.addmm_(smoothed @ images.T, directions, alpha=-1)
         images = filtered(prior.precision, directions.unflatten(1, shape)).mul_(missing).flatten(1)
