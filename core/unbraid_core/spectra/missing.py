@@ -22,8 +22,9 @@ BANDWIDTH, MOST_COEFFICIENTS = 64, 512
 MOST_ROUNDS = 500
 # What may be left of the error, in squared posterior standard deviations per missing value.
 MEAN_ERROR, DRAW_ERROR = 5e-5, 5e-3
-# Easy gaps gain digits in every round, so the first few rounds aim at this much less.
-QUICK_ROUNDS, QUICK_GAIN = 6, 1e-5
+# Accuracy is cheap where few values are missing: the first rounds aim at this much less error,
+# until so many missing values have been passed over.
+QUICK_GAIN, QUICK_WORK = 1e-5, 50_000
 
 
 @dataclass(frozen=True)
@@ -118,10 +119,11 @@ def _conjugate_gradients(
     residual = residual.flatten(1)
     solution = torch.zeros_like(residual)
     directions = images = residual[:0]
+    quick_rounds = QUICK_WORK // int(missing.sum())
     for done in range(MOST_ROUNDS):
         tick()
         smoothed = precondition(residual.unflatten(1, shape)).flatten(1)
-        allowed = tolerances * (QUICK_GAIN if done < QUICK_ROUNDS else 1)
+        allowed = tolerances * (QUICK_GAIN if done < quick_rounds else 1)
         if (torch.linalg.vecdot(residual, smoothed) < allowed).all():
             return solution.unflatten(1, shape), True
         directions = smoothed.addmm_(smoothed @ images.T, directions, alpha=-1)
