@@ -25,6 +25,8 @@ def pyoma2(signals: np.ndarray, rate: float, highest: float, preset: str) -> lis
     warnings.simplefilter("ignore", FutureWarning)
     every = max(1, int(0.4 * rate / highest))
     slow = signal.resample_poly(signal.detrend(signals.astype(float)), 1, every, axis=1)
+    if len(slow) == 1:  # it needs two channels, and a late copy has the same modes
+        slow = np.vstack([slow[:, 7:], slow[:, :-7]])
     rows, order = PRESETS[preset]
     rows = min(rows, slow.shape[1] // 50)
     order = min(order, len(slow) * (rows - 1)) & ~1

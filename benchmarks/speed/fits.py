@@ -11,11 +11,10 @@ from scipy import fft, ndimage
 
 from benchmarks import mixtures, peers
 from benchmarks.speed.measuring import print_header, print_row, seconds, seconds_and_megabytes
-from benchmarks.structures import structure
 from unbraid_core import Spec, make_record, separate
-from unbraid_core.pipeline.validation import Keep
 from unbraid_core.simulation import building
 from unbraid_core.types.catalogue import FAMILY, METHODS
+from unbraid_core.types.request import Keep
 
 RATE = 50.0
 SEED = 701  # of no test, and of no other benchmark
@@ -57,7 +56,7 @@ def smooth(samples: int, channels: int = 2) -> np.ndarray:
 
 
 def shaken(sensors: int, samples: int) -> np.ndarray:
-    return structure(SEED, sensors, samples / RATE / 60).signals
+    return building(SEED, samples, 8, np.linspace(1, 8, sensors).astype(int).tolist()).signals
 
 
 def tall(samples: int) -> np.ndarray:

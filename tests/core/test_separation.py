@@ -10,6 +10,7 @@ from tests.core.common import WIDE, codes, fit, model_of, rmse, three_from_two
 from tests.core.dense import dense_posterior
 from tests.support.planted import SKEWED, noisy, smooth, spiky_and_flat
 from unbraid_core import UnbraidError, make_record, separate
+from unbraid_core.priors import SQUARED_EXPONENTIAL
 
 
 @pytest.fixture(scope="module")
@@ -51,7 +52,7 @@ def test_a_short_record_is_near_the_best_possible():
     for seed in range(4):
         signals, sources = three_from_two(500, seed)
         ours.append(rmse(fit(signals, sources=3), sources))
-        true_model = model_of([0, 0, 0], [2, 8, 30], WIDE, noise=0.0025)
+        true_model = model_of([SQUARED_EXPONENTIAL] * 3, [2, 8, 30], WIDE, noise=0.0025)
         means = dense_posterior(true_model, torch.tensor(signals))[0].numpy()
         best.append(np.sqrt(((zscore(means, axis=1) - sources) ** 2).mean(1)).mean())
     assert np.mean(ours) < 1.3 * np.mean(best)

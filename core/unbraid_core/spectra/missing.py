@@ -14,7 +14,7 @@ from torch import Tensor
 
 from unbraid_core.progress import Tick
 from unbraid_core.spectra.autoregression import Autoregression
-from unbraid_core.spectra.framing import Frames, filtered
+from unbraid_core.spectra.framing import filtered
 
 MOST_DENSE = 1000  # missing values that are solved for directly
 # Limits on the preconditioner's order: times the missing values at a time, and times the channels.
@@ -96,18 +96,6 @@ def fill(
         pull = torch.cat([pull, filtered(prior.root, noise)])
     solution, converged = _conjugate_gradients(prior, missing, pull * missing, tolerances, tick)
     return Filled(known + solution[0], solution[1:].float() / max(probes, 1) ** 0.5, converged)
-
-
-def completed(
-    signals: Tensor, missing: Tensor, frames: Frames, prior: Circulant, draw: bool, tick: Tick
-) -> Tensor:
-    """A whole record with its gaps filled by their conditional means, or by one draw."""
-    whole = signals.clone()
-    for times in frames.with_gaps(missing, signals.device):
-        tick()
-        filled = fill(frames.read(signals, times), prior, int(draw), tick, DRAW_ERROR)
-        frames.write(whole, times, filled.frame + filled.probes.sum(0))
-    return whole
 
 
 def _conjugate_gradients(

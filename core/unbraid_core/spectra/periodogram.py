@@ -4,6 +4,7 @@ The periodogram is taken at full length, so that leakage stays far below a mode'
 uncertainty, and is pooled into bands that are fine only where the model has a peak.
 """
 
+import copy
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -20,6 +21,8 @@ CELLS_PER_OCTAVE = 256
 # A band's width: as a share of its frequency, and of its distance from a peak.
 BROAD, FINE = 0.12, 0.5
 FEWEST_BANDS = 24
+# An end of the record with this many times its share of the energy holds a decay or a blow.
+LOUD_END = 3.0
 PRECISION = 1e-9  # float32 samples hold nothing below this share of a channel's power
 
 
@@ -39,7 +42,6 @@ class Bands:
     floor: Tensor
     leakage: Leakage
     samples: int
-    dispersion: float = 1.0  # the weights are already divided by it
 
     @cached_property
     def centres(self) -> Tensor:
@@ -65,37 +67,31 @@ class Periodogram:
     def __init__(
         self,
         signals: Tensor,
-        band: tuple[float, float] | None = None,
         present: float = 1.0,
-        dispersion: float = 1.0,
         device: torch.device | None = None,
     ) -> None:
-        """`band` is in radians per sample; `present` is the share of time that was measured.
-
-        `dispersion` is how many neighbouring frequencies a record in bursts ties together.
-        """
+        """`present` is the share of time that was measured. Bands are pooled onto `device`."""
         self.samples = samples = signals.shape[1]
         self.device = device or signals.device
         size = next_fast_len(samples, real=True)
         self.step = math.tau / size
         # Short records need a long flank against leakage; the polish wins back what it costs.
         flank = max(samples // 50, min(samples // 5, 200))
-        self._flat = flank / size, (samples - flank) / size
-        ramp = torch.linspace(0, math.pi / 2, flank + 2, device=signals.device)[1:-1].sin().square()
-        energy, fourth = (samples - 2 * flank + 2 * float(ramp.pow(p).sum()) for p in (2, 4))
-        self.effective_share = present * energy**2 / fourth / size / dispersion
-        self.dispersion, self.resolution = dispersion, self.step * dispersion
+        rise = _quiet_start(signals, flank)
+        self._flat = rise / size, (samples - flank) / size
+        ramps = [_ramp(length, signals.device) for length in (rise, flank)]
+        energy, fourth = (
+            samples - rise - flank + float(torch.cat(ramps).pow(power).sum()) for power in (2, 4)
+        )
+        self.effective_share = present * energy**2 / fourth / size
         self.leakage = Leakage(1 / energy, 1.2 * math.pi / flank)
-        low, high = band or (0, math.pi)
-        self.first = max(1, math.ceil(low / self.step))
-        last = min((size - 1) // 2, math.floor(high / self.step))
-        self.count = last + 1 - self.first
+        self.first, self.count = 1, (size - 1) // 2
         self.coefficients = signals.new_empty(len(signals), self.count, dtype=torch.complex64)
         for rows in blocks(len(signals), size // 8, signals.device):
             padded = torch.nn.functional.pad(signals[rows], (0, size - samples))
-            padded[:, :flank] *= ramp
-            padded[:, samples - flank : samples] *= ramp.flip(0)
-            found = torch.fft.rfft(padded)[:, self.first : last + 1]
+            padded[:, :rise] *= ramps[0]
+            padded[:, samples - flank : samples] *= ramps[1].flip(0)
+            found = torch.fft.rfft(padded)[:, 1 : self.count + 1]
             torch.mul(found, (energy * present) ** -0.5, out=self.coefficients[rows])
         self.cells, self._running = self._sum_cells()
 
@@ -112,6 +108,24 @@ class Periodogram:
 
     def position(self, frequency: np.ndarray) -> np.ndarray:
         return frequency / self.step - self.first
+
+    def within(self, low: float, high: float) -> "Periodogram":
+        """The part from `low` to `high`, in radians per sample."""
+        part = copy.copy(self)
+        part.first = max(self.first, math.ceil(low / self.step))
+        part.coefficients = self.coefficients[
+            :, part.first - self.first : math.floor(high / self.step) + 1 - self.first
+        ]
+        part.count = part.coefficients.shape[1]
+        part.cells, part._running = part._sum_cells()
+        return part
+
+    def filtered(self, gains: np.ndarray) -> "Periodogram":
+        """With each frequency's coefficients multiplied by its gain."""
+        filtered = copy.copy(self)
+        filtered.coefficients = self.coefficients * self.coefficients.real.new_tensor(gains)
+        _, filtered._running = filtered._sum_cells()
+        return filtered
 
     def untapered(self, points: int) -> slice:
         """Which of `points` times, spread evenly over the transform, the taper leaves whole."""
@@ -140,7 +154,7 @@ class Periodogram:
 
     def pool(self, edges: np.ndarray) -> Bands:
         counts = torch.as_tensor(np.diff(edges), dtype=torch.float64, device=self.device)
-        spectra = self._sum_up_to(edges).diff(dim=0) / counts[:, None, None]
+        spectra = self.sum_up_to(edges).diff(dim=0) / counts[:, None, None]
         centres = counts.new_tensor(self.frequency((edges[1:] + edges[:-1] - 1) / 2))
         spread = ((counts.square() - 1) / 12).sqrt() * self.step
         level = spectra.diagonal(dim1=1, dim2=2).real
@@ -153,7 +167,6 @@ class Periodogram:
             floor,
             self.leakage,
             self.samples,
-            self.dispersion,
         )
 
     def _sum_cells(self) -> tuple[np.ndarray, Tensor]:
@@ -170,7 +183,8 @@ class Periodogram:
         running = torch.cat([torch.zeros_like(sums[0][:1]), *sums]).cumsum(0)
         return np.append(np.concatenate(starts), self.count), running.to(self.device)
 
-    def _sum_up_to(self, edges: np.ndarray) -> Tensor:
+    def sum_up_to(self, edges: np.ndarray) -> Tensor:
+        """The cross-products of all bins below each edge, (edges, channels, channels)."""
         cells = np.searchsorted(self.cells, edges, "right") - 1
         sums = self._running[torch.as_tensor(cells)]
         if len(inside := np.flatnonzero(edges > self.cells[cells])):
@@ -180,6 +194,19 @@ class Periodogram:
             runs = runs * torch.as_tensor(bins < ends, device=runs.device)
             sums[torch.as_tensor(inside)] += _cross(runs.transpose(0, 1)).to(self.device)
         return sums
+
+
+def _ramp(length: int, device: torch.device) -> Tensor:
+    return torch.linspace(0, math.pi / 2, length + 2, device=device)[1:-1].sin().square()
+
+
+def _quiet_start(signals: Tensor, flank: int) -> int:
+    """How much of the start may be tapered. A free decay is all there, and does not leak."""
+    usual = signals.unfold(1, 2, max(1, signals.shape[1] // 8192)).diff().square().mean((1, 2))
+    loudness = (signals[:, : flank + 1].diff().square() / usual.clamp(min=1e-30)[:, None]).mean(0)
+    if loudness.mean() < LOUD_END:
+        return flank
+    return int((loudness < 1).cummin(0).values.sum())
 
 
 def _cross(runs: Tensor) -> Tensor:

@@ -1,44 +1,32 @@
-"""Fit the collapsed model to a repaired record: equation 19, one term after another."""
+"""Fit the model to a cleaned record: equation 19, one term after another."""
 
 import math
 from dataclasses import dataclass, replace
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from unbraid_core.cleaning.gaps import bridged
+from unbraid_core.cleaning.gaps import bridged, masked
 from unbraid_core.cleaning.reduction import Reduced
+from unbraid_core.modal.identify import Hints, Peak, identify
+from unbraid_core.priors import OSCILLATOR, allowed_by
 from unbraid_core.progress import Tick
 from unbraid_core.solvers.whittle.estimate import enhancement, rotation
 from unbraid_core.solvers.whittle.estimate.exact import polish
 from unbraid_core.solvers.whittle.estimate.likelihood import evaluate
 from unbraid_core.solvers.whittle.estimate.optimiser import Fit, optimise
-from unbraid_core.solvers.whittle.posterior import redrawn, smoother_of
-from unbraid_core.solvers.whittle.select.bursts import find_bursts
 from unbraid_core.solvers.whittle.select.choose import Search
 from unbraid_core.solvers.whittle.select.grouping import Group
-from unbraid_core.solvers.whittle.select.peak_search import resolving, rewidened
+from unbraid_core.solvers.whittle.select.peaks import modelled, resolving
 from unbraid_core.spectra.periodogram import Periodogram
-from unbraid_core.types.result import Loss, Notice
+from unbraid_core.types.result import Loss
 from unbraid_core.types.task import Task
 
 FEW_GAPS = 0.005  # a share of the time
-MOST_REDRAWS = 8
 # The fit looks this much past a band's edges, or a peak just outside would be placed inside.
 OVERLOOK = 0.06
 # The bands are a few thousand numbers, on which a GPU's launches cost more than they save.
 HOST = torch.device("cpu")
-BURSTS = Notice(
-    code="bursts",
-    message="The load comes in strong bursts, so the record is worth less than its length. "
-    "The standard deviations allow for that.",
-)
-BURSTS_LEFT_OUT = Notice(
-    code="bursts",
-    message="Strong bursts were left out of the fit, since the quiet part shows more modes. "
-    "The sources cover the whole record.",
-)
 
 
 @dataclass(frozen=True)
@@ -46,120 +34,97 @@ class Fitted:
     """`constraints` are the changes of the mixing that the adversary has ruled out."""
 
     periodogram: Periodogram
+    peaks: list[Peak]
     fit: Fit
     groups: list[Group]
     constraints: list[Tensor]
     loss: Loss
-    warnings: list[Notice]
-
-
-@dataclass(frozen=True)
-class _Reading:
-    """One way to weigh the record over time, and the search's answer on it."""
-
-    search: Search
-    fit: Fit
-    gains: Tensor | None
-
-    @property
-    def modes(self) -> int:
-        return sum(group.kind == "mode" for group in self.search.sources(self.fit))
 
 
 def band_of(task: Task) -> tuple[float, float] | None:
-    """The spec's band in radians per sample."""
-    if task.spec.band is None:
+    """Where to look, in radians per sample, or None for everywhere."""
+    if task.spec.band is None and task.highest_frequency >= 0.5:
         return None
-    low, high = (math.tau * hertz / task.sample_rate for hertz in task.spec.band)
-    return low, min(high, math.pi)
+    low, high = (hertz / task.sample_rate for hertz in task.spec.band or (0, math.inf))
+    return math.tau * low, math.tau * max(min(high, task.highest_frequency), 1.01 * low)
+
+
+def hints_of(task: Task) -> Hints:
+    def in_radians(frequencies: tuple[float, ...] | None) -> tuple[float, ...]:
+        return tuple(math.tau * hertz / task.sample_rate for hertz in frequencies or ())
+
+    return Hints(
+        band_of(task) or (0, math.pi),
+        in_radians(task.expected_frequencies),
+        in_radians(task.spec.frequencies),
+        None if task.spec.sources == "auto" else task.spec.sources,
+    )
+
+
+def filled(record: Reduced, tick: Tick) -> Tensor:
+    """Means are too smooth, and break each mode's ringing. So all but a few gaps get a draw."""
+    draw = record.missing is not None and bool(record.missing.float().mean() > FEW_GAPS)
+    return bridged(record.signals, record.missing, tick, draw)
+
+
+def periodogram_of(whole: Tensor, record: Reduced) -> Periodogram:
+    """Of a record whose gaps are filled. It is worth only the samples that were measured."""
+    periodogram = Periodogram(whole, device=HOST)
+    if record.missing is not None:
+        periodogram.effective_share *= 1 - float(record.signals.isnan().float().mean())
+    return periodogram
 
 
 def fit_record(task: Task, record: Reduced, tick: Tick) -> Fitted:
-    spec, band = task.spec, band_of(task)
-    whole = bridged(record.signals, record.missing, tick)
-    bursts = find_bursts(whole)
-    reading = _read(task, record, whole, None, bursts.dispersion if bursts else 1.0, tick)
-    notices = [BURSTS] if bursts else []
-    if bursts and bursts.gains is not None and reading.fit.model.mixing.is_complex():
-        quiet = _read(task, record, whole, bursts.gains, 1.0, tick)
-        if quiet.modes > reading.modes:
-            reading, notices = quiet, [BURSTS_LEFT_OUT]
-    search, fit = reading.search, reading.fit
-    for _ in range(_redraws(record) if fit.model.count else 0):
-        # Bridges are too smooth, and break each mode's ringing. Draws from the model do neither.
-        assert record.missing is not None
-        prior = smoother_of(fit.best, fit.model.mixing[0, :0], fit.bands, band)
-        whole = redrawn(record.signals, record.missing, prior, tick)
-        periodogram = _periodogram(whole, band, reading.gains, search.periodogram.dispersion, 1.0)
-        periodogram.effective_share = search.periodogram.effective_share
-        search = replace(search, periodogram=periodogram)
-        bands, tolerance = resolving(periodogram, fit.model), 0.1 * fit.model.count
-        fit = optimise(fit.best, bands, 30, tolerance, tick=tick, damping=1e-3)
+    spec, band, whole = task.spec, band_of(task), filled(record, tick)
+    search = _search(task, whole, record, tick)
+    fit = search.run()
     penalty = None
-    if (weights := enhancement.weights(spec)) and fit.model.count:
+    if (weights := enhancement.weights(spec)) and not fit.model.phased.all():
         bands = resolving(search.periodogram, fit.model)  # the search's own cannot enter autograd
         penalty = enhancement.penalty_on(bands, weights)
         fit = optimise(fit.best, bands, 50, tick=tick, penalty=penalty)
-    elif band is None and not bursts:
+    elif band is None:
         fit = replace(fit, model=polish(fit, record.signals, tick))
-    fit = replace(fit, model=rewidened(fit.best, fit.bands) if fit.model.noise.local else fit.best)
+    fit = replace(fit, model=fit.best)
     weight = rotation.DEFAULT_WEIGHT if spec.adversary_weight is None else spec.adversary_weight
     adversary, constraints = None, []
     if spec.method == "half-avae" and weight:
         rotated = rotation.rotate(fit.model, fit.bands, whole, weight, tick)
-        fit, adversary, constraints = (
-            replace(fit, model=rotated.model),
-            rotated.loss,
-            rotated.constraints,
-        )
-    evaluation = evaluate(fit.model, fit.bands)
+        fit = replace(fit, model=rotated.model)
+        adversary, constraints = rotated.loss, rotated.constraints
     constant = math.log(math.tau) * fit.model.channels * float(fit.bands.weights.sum())
+    nats = float(evaluate(fit.model, fit.bands).loss) + constant
     loss = Loss(
-        elbo=-(float(evaluation.loss) + constant) / search.periodogram.effective_share,
+        elbo=-nats / search.periodogram.effective_share,
         adversary=adversary,
         enhancement=float(penalty(fit.model)) if penalty else None,
     )
-    return Fitted(search.periodogram, fit, search.sources(fit), constraints, loss, notices)
+    return Fitted(search.periodogram, search.peaks, fit, search.sources(fit), constraints, loss)
 
 
-def _redraws(record: Reduced) -> int:
-    """Each round of drawing and refitting leaves about the missing share of the last one's bias."""
-    if record.missing is None or record.missing.float().mean() <= FEW_GAPS:
-        return 0
-    share = float(record.signals.isnan().float().mean())
-    return min(math.ceil(math.log(0.15) / math.log(share)), MOST_REDRAWS)
-
-
-def _read(
-    task: Task, record: Reduced, whole: Tensor, gains: Tensor | None, dispersion: float, tick: Tick
-) -> _Reading:
-    present = 1.0
-    if record.missing is not None:
-        present -= float(record.signals.isnan().all(0).float().mean())
-    search = Search(
-        _periodogram(whole, band_of(task), gains, dispersion, present),
-        None if task.spec.sources == "auto" else task.spec.sources,
-        task.spec.prior,
-        band_of(task) or (0, math.pi),
-        math.tau * np.array(task.expected_frequencies) / task.sample_rate,
+def _search(task: Task, whole: Tensor, record: Reduced, tick: Tick) -> Search:
+    hints, kernels, peaks = hints_of(task), allowed_by(task.spec.prior), []
+    periodogram = periodogram_of(whole, record)
+    if OSCILLATOR in kernels:
+        noisy = masked(whole, record.signals)
+        searched = periodogram if noisy is whole else periodogram_of(noisy, record)
+        peaks = identify(searched, hints, tick)
+    periodogram = _within(periodogram, band_of(task))
+    modes_only = bool(task.needs_modes or task.spec.band or hints.given)
+    return Search(
+        periodogram,
+        modelled(peaks, periodogram),
+        hints,
+        kernels,
+        modes_only,
+        task.with_arrays,
         tick,
     )
-    return _Reading(search, search.run(), gains)
 
 
-def _periodogram(
-    whole: Tensor,
-    band: tuple[float, float] | None,
-    gains: Tensor | None,
-    dispersion: float,
-    present: float,
-) -> Periodogram:
-    if gains is not None:
-        # At the whole record's level, so that a source still has unit variance over all of it.
-        present *= float(gains.square().mean())
-        quiet = whole * gains
-        whole = quiet.mul_(whole.norm() / quiet.norm() * math.sqrt(present))
-    if band is not None:
-        low, high = (min(OVERLOOK * edge, (band[1] - band[0]) / 4) for edge in band)
-        band = band[0] - low, band[1] + high
-    return Periodogram(whole, band, present, dispersion, HOST)
+def _within(periodogram: Periodogram, band: tuple[float, float] | None) -> Periodogram:
+    if band is None:
+        return periodogram
+    low, high = (min(OVERLOOK * edge, (band[1] - band[0]) / 4) for edge in band)
+    return periodogram.within(band[0] - low, band[1] + high)

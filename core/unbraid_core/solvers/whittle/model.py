@@ -1,4 +1,8 @@
-"""The parameters that are fitted: S(f) = Σ pᵢ(f) aᵢaᵢᴴ + N(f)."""
+"""The parameters that are fitted: S(f) = Σᵢⱼ cᵢⱼ hᵢ(f) hⱼ(f)* aᵢaⱼᴴ + N(f).
+
+A component has a mixing column a, and a response h whose square is its kernel's spectrum. The
+coherence c is the identity, unless the components are modes that share their loads.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -20,13 +24,15 @@ class SpectralModel:
     """A batch of candidates with the same number of components.
 
     `kernels` is (batch, components) of `Kernel`, `kernel_parameters` is (batch, components,
-    MOST_PARAMETERS), and `mixing` is (batch, channels, components).
+    MOST_PARAMETERS), and `mixing` is (batch, channels, components). With a `coherence`,
+    (components, components), the batch is one candidate.
     """
 
     kernels: np.ndarray
     kernel_parameters: Tensor
     mixing: Tensor
     noise: Noise
+    coherence: Tensor | None = None
 
     @staticmethod
     def of_noise(noise: Noise, like: Tensor) -> "SpectralModel":
@@ -90,7 +96,7 @@ class SpectralModel:
     def candidates(self, chosen: list[int] | np.ndarray) -> "SpectralModel":
         rows = torch.as_tensor(chosen, dtype=torch.long)
         parts = self.kernel_parameters[rows], self.mixing[rows], self.noise.candidates(rows)
-        return SpectralModel(self.kernels[chosen], *parts)
+        return SpectralModel(self.kernels[chosen], *parts, self.coherence)
 
     def components(self, chosen: list[int] | np.ndarray) -> "SpectralModel":
         columns = torch.as_tensor(chosen, dtype=torch.long)
@@ -108,7 +114,8 @@ class SpectralModel:
 
     def to(self, device: torch.device) -> "SpectralModel":
         parts = self.kernel_parameters.to(device), self.mixing.to(device), self.noise.to(device)
-        return SpectralModel(self.kernels, *parts)
+        coherence = None if self.coherence is None else self.coherence.to(device)
+        return SpectralModel(self.kernels, *parts, coherence)
 
     def poles(self) -> tuple[np.ndarray, np.ndarray]:
         """Each component's frequency and decay rate, in the first candidate."""
@@ -143,6 +150,11 @@ class SpectralModel:
 
     def spectrum(self, densities: Tensor, frequencies: Tensor, floor: Tensor | float) -> Tensor:
         """(batch, bands, channels, channels), from `densities` (batch, components, bands)."""
+        if self.coherence is not None:
+            responses = self.responses(densities, frequencies)
+            return self.noise.add_to(
+                (responses @ self.coherence @ responses.mH)[None], frequencies, floor
+            )
         columns = self.mixing.mT
         outer = (columns[..., None] * columns[..., None, :].conj()).flatten(2)
         if outer.is_complex():
@@ -152,6 +164,26 @@ class SpectralModel:
             total = densities.mT @ outer
         total = total.unflatten(2, (self.channels, self.channels))
         return self.noise.add_to(total, frequencies, floor)
+
+    def responses(self, densities: Tensor, frequencies: Tensor) -> Tensor:
+        """(bands, channels, components): each column times its resonance's response."""
+        return self.mixing * self._transfer(densities, frequencies)[:, None]
+
+    def cross_spectra(self, weights: Tensor, densities: Tensor, frequencies: Tensor) -> Tensor:
+        """Between sources and channels, (batch, bands, sources, channels).
+
+        A source is a sum of components, with `weights` (sources, components).
+        """
+        if self.coherence is not None:
+            loads = self.coherence @ self.responses(densities, frequencies).mH
+            return (weights @ (self._transfer(densities, frequencies)[..., None] * loads))[None]
+        parts = weights.T[..., None] * self.mixing.mH[:, :, None]
+        return (densities.mT.to(parts) @ parts.flatten(2)).unflatten(2, parts.shape[2:])
+
+    def _transfer(self, densities: Tensor, frequencies: Tensor) -> Tensor:
+        rates = (-self.log_lengths[0]).exp()
+        phases = torch.atan2(self.frequencies[0] - frequencies[:, None], rates)
+        return torch.polar(densities[0].T.sqrt(), phases)
 
     def _rows(self) -> Iterator[tuple[Kernel, slice | Tensor]]:
         for kernel, members in self.members.items():

@@ -130,19 +130,31 @@ class SmoothNoise:
     def improved(self, bands: Bands, inverse: Tensor, excess: Tensor, rate: float) -> "SmoothNoise":
         """A multiplicative step, which keeps each covariance positive."""
         shares = (self._shares(self.hats(bands.centres)) * bands.weights[:, None]).T
-        root = torch.linalg.cholesky_ex(self.covariances).L
-        expected, seen = (root.mH @ _combine(shares, part) @ root for part in (inverse, excess))
-        # One observation's worth of inertia holds the directions that the data cannot see.
-        inertia = 0.1 * torch.eye(root.shape[-1], device=root.device)
-        values, axes = torch.linalg.eigh(expected + inertia)
-        whitener = (axes * values[:, None].rsqrt()) @ axes.mH
-        ratios, axes = torch.linalg.eigh(whitener @ (seen + inertia) @ whitener)
-        half = root @ axes * ratios.clamp(1 / LARGEST_CHANGE, LARGEST_CHANGE)[:, None] ** (rate / 2)
-        return replace(self, covariances=_positive(half @ half.mH))
+        expected, seen = (_combine(shares, part) for part in (inverse, excess))
+        return replace(
+            self, covariances=multiplicative_step(self.covariances, expected, seen, rate)
+        )
 
     def _shares(self, hats: Tensor) -> Tensor:
         levels = self.covariances.diagonal(dim1=1, dim2=2).real.sum(1)
         return hats * (hats @ levels.log()).exp()[:, None] / levels
+
+
+def multiplicative_step(covariances: Tensor, expected: Tensor, seen: Tensor, rate: float) -> Tensor:
+    """Scale each covariance by the ratio of the two terms of the likelihood's gradient."""
+    root = torch.linalg.cholesky_ex(covariances).L
+    # A tenth of an observation holds the directions that the data cannot see.
+    inertia = 0.1 * torch.eye(root.shape[-1], device=root.device)
+    expected, seen = (
+        (root.mH @ part @ root).nan_to_num(0, 0, 0) + inertia for part in (expected, seen)
+    )
+    values, axes = torch.linalg.eigh(expected)
+    whitener = (axes * values.clamp(min=0.1)[..., None, :].rsqrt()) @ axes.mH
+    ratios, axes = torch.linalg.eigh(whitener @ seen @ whitener)
+    half = (
+        root @ axes * ratios.clamp(1 / LARGEST_CHANGE, LARGEST_CHANGE)[..., None, :] ** (rate / 2)
+    )
+    return _positive(half @ half.mH)
 
 
 def noise_from_arrays(arrays: dict[str, np.ndarray]) -> Noise:
@@ -174,5 +186,5 @@ def _combine(shares: Tensor, matrices: Tensor) -> Tensor:
 
 
 def _positive(covariances: Tensor) -> Tensor:
-    diagonal = covariances.diagonal(dim1=1, dim2=2).real
+    diagonal = covariances.diagonal(dim1=-2, dim2=-1).real
     return covariances + (1e-7 * diagonal + 1e-30).diag_embed()

@@ -77,7 +77,7 @@ class Smoother:
         diagonal += 1e-10 * diagonal.real.amax(0) + LEAST_NOISE
         precision = invert(spectrum)[0]
         weights = self.weights.to(signals.device)
-        cross = cross_spectra(model, weights, power)[0]
+        cross = model.cross_spectra(weights, power, nodes)[0]
         response = cross @ precision
         unknown = (weights.abs().square() @ power[0]).T - (response * cross.conj()).sum(2).real
         shares = torch.where((nodes == 0) | (nodes == math.pi), 1.0, 2.0).double() / size
@@ -99,12 +99,6 @@ def smoother_of(
     known = (evaluation.densities[0, :, 0] * evaluation.along(model.mixing)[0][0]).amax(1)
     sharpness = (1 - known).clamp(1e-4, 1).rsqrt().cpu().numpy()
     return Smoother(model, weights, sharpness, bands.leakage, band)
-
-
-def cross_spectra(model: SpectralModel, weights: Tensor, power: Tensor) -> Tensor:
-    """Between sources and channels, (batch, frequencies, sources, channels)."""
-    parts = weights.T[..., None] * model.mixing.mH[:, :, None]
-    return (power.mT.to(parts) @ parts.flatten(2)).unflatten(2, parts.shape[2:])
 
 
 def posterior(
@@ -132,13 +126,6 @@ def posterior(
         frames.write(variances, times, (interior[:, None] + excess).clamp(max=1))
         converged &= filled.converged
     return means, variances, converged
-
-
-def redrawn(signals: Tensor, missing: Tensor, prior: Smoother, tick: Tick) -> Tensor:
-    """The record with its gaps filled by one draw from the model."""
-    frames = prior.frames(signals.shape[1], longest_run(missing))
-    circulant = prior.on_frame(signals, frames.size)[0]
-    return gaps.completed(signals, missing, frames, circulant, True, tick)
 
 
 def longest_run(missing: Tensor | None) -> int:

@@ -1,19 +1,20 @@
 """All that a fit leaves behind: enough to describe its sources and to find them in any record."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from unbraid_core.modal.identify import Peak
 from unbraid_core.priors import KERNELS, MATERN, OSCILLATOR, PEAK, SQUARED_EXPONENTIAL, Kernel
 from unbraid_core.solvers.whittle.estimate.laplace import Laplace
 from unbraid_core.solvers.whittle.estimate.likelihood import Evaluation, evaluate
 from unbraid_core.solvers.whittle.fitting import Fitted
 from unbraid_core.solvers.whittle.model import SpectralModel
 from unbraid_core.solvers.whittle.noise import noise_from_arrays
-from unbraid_core.solvers.whittle.posterior import Smoother, cross_spectra, smoother_of
+from unbraid_core.solvers.whittle.posterior import Smoother, smoother_of
 from unbraid_core.solvers.whittle.select.grouping import Group, loadings
 from unbraid_core.spectra.leakage import Leakage
 from unbraid_core.types.task import Found
@@ -28,6 +29,7 @@ FACTS = (
     "damping_ratio",
     "damping_ratio_sd",
     "explained_variance",
+    "confidence",
 )
 # Format 1 stored a number for each kernel.
 NUMBERED_KERNELS: tuple[Kernel, ...] = (SQUARED_EXPONENTIAL, MATERN, OSCILLATOR, PEAK)
@@ -53,6 +55,8 @@ class Solution:
             "noise_variances": self.noise_variances,
             "doubts": self.parameter_variances,
         }
+        if model.coherence is not None:
+            tensors["coherence"] = model.coherence
         names, facts = (
             [[getattr(source, column) for column in columns] for source in self.sources]
             for columns in (NAMES, FACTS)
@@ -74,7 +78,8 @@ class Solution:
             return torch.tensor(arrays[name])
 
         noise = noise_from_arrays(arrays)
-        model = SpectralModel(_kernels(arrays), part("priors"), part("columns"), noise)
+        coherence = part("coherence") if "coherence" in arrays else None
+        model = SpectralModel(_kernels(arrays), part("priors"), part("columns"), noise, coherence)
         width, skirt = arrays["leakage"].tolist()
         leakage, band = Leakage(width=width, skirt=skirt), tuple(arrays["band"].tolist())
         sources = []
@@ -95,23 +100,18 @@ def _kernels(arrays: dict[str, np.ndarray]) -> np.ndarray:
 
 
 @torch.inference_mode()
-def solution_of(fitted: Fitted, groups: list[Group], band: tuple[float, float] | None) -> Solution:
+def solution_of(
+    fitted: Fitted, groups: list[Group], band: tuple[float, float] | None, with_arrays: bool
+) -> Solution:
     """`groups` are the sources to report. The other components count as noise."""
     model, bands = fitted.fit.model, fitted.fit.bands
     evaluation = evaluate(model, bands)
     mixing, weights = loadings(evaluation, groups)
-    sources, parameter_variances = [], bands.weights[:0]
-    if groups:
+    shares = _shares(evaluation, mixing, weights)
+    sources = [_found(evaluation, *pair) for pair in zip(groups, shares, strict=True)]
+    parameter_variances = bands.weights.new_zeros(len(groups))
+    if groups and (with_arrays or model.coherence is None):
         laplace = Laplace.around(model, bands, fitted.constraints)
-        dispersions = np.ones(model.count)
-        dispersions[[group.lead for group in groups]] = [group.dispersion for group in groups]
-        deviations, shares = (
-            laplace.pole_deviations(dispersions),
-            _shares(evaluation, mixing, weights),
-        )
-        sources = [
-            _found(evaluation, *pair, deviations) for pair in zip(groups, shares, strict=True)
-        ]
         parameter_variances = laplace.source_variances(weights)
     rest = model.spectrum(
         evaluation.densities[:, :, 0] * (weights == 0).all(0)[:, None], bands.centres, 0.0
@@ -141,32 +141,39 @@ def spectrum_of(fitted: Fitted) -> tuple[Tensor, Tensor, Tensor]:
     return bands.centres / math.tau, measured, modelled
 
 
-def _found(
-    evaluation: Evaluation, group: Group, share: float, deviations: tuple[np.ndarray, np.ndarray]
-) -> Found:
-    # A record cannot show ringing that outlasts it.
-    model, least_rate = (
-        evaluation.model,
-        0.5 * evaluation.bands.dispersion / evaluation.bands.samples,
+def found_mode(peak: Peak, share: float) -> Found:
+    natural = peak.natural_frequency
+    return Found(
+        kind="mode",
+        prior=PEAK.name,
+        length_scale=1 / peak.rate,
+        frequency=natural / math.tau,
+        frequency_sd=peak.frequency_sd / math.tau,
+        damping_ratio=peak.damping_ratio,
+        damping_ratio_sd=peak.rate_sd / natural,
+        explained_variance=share,
+        confidence=peak.confidence,
+        shape_sd=tuple(peak.shape_sd.tolist()),
     )
-    centre, rate = (float(values[group.lead]) for values in model.poles())
-    slowest = math.hypot(rate, least_rate) if model.resonant[0, group.lead] else rate
-    facts = group.kind, model.kernels[0, group.lead].name, 1 / slowest
-    if group.kind == "harmonic":
-        return Found(*facts, centre / math.tau, explained_variance=share)
-    if group.kind != "mode":
-        return Found(*facts, explained_variance=share)
-    centre_sd, rate_sd = (float(values[group.lead]) for values in deviations)
-    natural = math.hypot(centre, rate)
-    frequency = natural / math.tau, centre_sd / math.tau
-    return Found(*facts, *frequency, slowest / natural, rate_sd / natural, share)
+
+
+def _found(evaluation: Evaluation, group: Group, share: float) -> Found:
+    if group.kind == "mode" and group.peak:
+        return found_mode(group.peak, share)
+    kernel, rate = evaluation.model.kernels[0, group.lead], evaluation.model.poles()[1][group.lead]
+    if kernel.resonant:  # a record cannot show ringing that outlasts it
+        rate = math.hypot(rate, 0.5 / evaluation.bands.samples)
+    found = Found(group.kind, kernel.name, 1 / float(rate), explained_variance=share)
+    if group.kind != "harmonic":
+        return found
+    confidence = min(group.peak.confidence, 0.49) if group.peak else 0.0
+    return replace(found, frequency=float(group.fundamental) / math.tau, confidence=confidence)
 
 
 def _shares(evaluation: Evaluation, mixing: Tensor, weights: Tensor) -> list[float]:
     """Of this record's variance, which for a slow source may be far from the prior's."""
-    filters = (
-        cross_spectra(evaluation.model, weights, evaluation.densities[:, :, 0]) @ evaluation.inverse
-    )[0]
+    densities, centres = evaluation.densities[:, :, 0], evaluation.bands.centres
+    filters = (evaluation.model.cross_spectra(weights, densities, centres) @ evaluation.inverse)[0]
     seen = (filters @ evaluation.spectra * filters.conj()).sum(2).real
     shares = evaluation.bands.widths @ seen / math.pi * mixing.abs().square().mean(0)
     return (shares / shares.sum().clamp(min=1)).tolist()

@@ -17,10 +17,8 @@ from torch import Tensor
 from unbraid_core.priors.kernel import LOG_LENGTH
 from unbraid_core.progress import Tick
 from unbraid_core.solvers.whittle.estimate.likelihood import Evaluation, evaluate
-from unbraid_core.solvers.whittle.estimate.optimiser import Fit, optimise
+from unbraid_core.solvers.whittle.estimate.optimiser import CLOSE, Fit, optimise
 from unbraid_core.solvers.whittle.model import SpectralModel
-from unbraid_core.solvers.whittle.select.broadband_search import CLOSE
-from unbraid_core.solvers.whittle.select.significance import peak_statistics
 from unbraid_core.spectra.framing import filtered
 from unbraid_core.spectra.leakage import Leakage
 from unbraid_core.spectra.missing import MOST_DENSE, Circulant, lag_index
@@ -92,7 +90,7 @@ def _with_a_slow_source(fit: Fit) -> list[SpectralModel]:
     """The taper hides a source with only a few swings in the record, so try one in place of each
     source that has little support."""
     model = fit.best
-    evidence = peak_statistics(model, fit.bands).evidence
+    evidence = evaluate(model, fit.bands).evidence().numpy(force=True)
     rivals = []
     for index in np.argsort(evidence)[:2]:
         if evidence[index] < DOUBTFUL and not model.resonant[0, index] and model.count > 1:

@@ -1,25 +1,21 @@
 """What the record leaves unknown about the fitted parameters, and what follows from that."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from unbraid_core.solvers.whittle.estimate.fisher import pack_mixing, shifted, unpack
+from unbraid_core.solvers.whittle.estimate.fisher import pack_mixing, shifted
 from unbraid_core.solvers.whittle.estimate.likelihood import evaluate
 from unbraid_core.solvers.whittle.estimate.optimiser import information
 from unbraid_core.solvers.whittle.model import SpectralModel
-from unbraid_core.solvers.whittle.posterior import cross_spectra
 from unbraid_core.spectra.periodogram import Bands
 
 DRAWS = 32
 DRAW_WORK = 600_000  # matrix entries over all draws
 SMALL = 0.01  # draws are shrunk by this, and their effect scaled back: a first-order answer
-# Modes that share a load skew each other's peaks, which no length of record averages out. These
-# shares of a half-width are what that does to frequency and decay rate in simulated structures.
-SKEW, WIDENING = 0.1, 0.18
 
 
 @dataclass(frozen=True)
@@ -33,6 +29,7 @@ class Laplace:
     @staticmethod
     def around(model: SpectralModel, bands: Bands, constraints: list[Tensor]) -> "Laplace":
         """`constraints` are changes of the mixing that each cost half a nat more."""
+        model = replace(model, coherence=None)
         fisher, mixing = information(model, bands), model.mixing[0]
         constraints = list(constraints)
         for index in np.flatnonzero(model.phased[0]):
@@ -52,22 +49,6 @@ class Laplace:
                 break
         return Laplace(model, bands, root.masked_fill(failed > 0, torch.nan))
 
-    def pole_deviations(self, dispersions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The standard deviations of each component's frequency and decay rate.
-
-        `dispersions` are how much more than chance the spectrum scatters around each.
-        """
-        variances = torch.cholesky_inverse(self.root).diagonal()
-        deviations = unpack(self.model, variances[None])[1][0].sqrt().cpu().numpy()
-        rates, samples = self.model.poles()[1], self.bands.samples / self.bands.dispersion
-        # No record knows a pole better than it would without noise.
-        frequency = np.maximum(deviations[:, 1], np.sqrt(rates / samples))
-        rate = np.maximum(deviations[:, 0] * rates, np.sqrt((rates + 1 / samples) / samples))
-        frequency, rate = frequency * dispersions**0.5, rate * dispersions**0.5
-        if not self.model.noise.local:
-            return frequency, rate
-        return np.hypot(frequency, SKEW * rates), np.hypot(rate, WIDENING * rates)
-
     def source_variances(self, weights: Tensor) -> Tensor:
         """How far each source's mean moves with the parameters, its free scale aside."""
         model, bands = self.model, self.bands
@@ -83,7 +64,10 @@ class Laplace:
         nearby = shifted(model.candidates([0] * len(changes)), changes)
         nearby.frequencies.clamp_(min=model.frequencies / 2)
         evaluation = evaluate(nearby, bands)
-        filters = cross_spectra(nearby, weights, evaluation.densities[:, :, 0]) @ evaluation.inverse
+        filters = (
+            nearby.cross_spectra(weights, evaluation.densities[:, :, 0], bands.centres)
+            @ evaluation.inverse
+        )
         shifts = (filters[1:] - filters[0]) / SMALL
         measured = evaluation.spectra * (bands.widths / math.pi)[:, None, None]
         own = filters[0] @ measured

@@ -44,6 +44,13 @@ class Evaluation:
         """S⁻¹ P S⁻¹, which is S⁻¹ where the model is right."""
         return self.inverse @ self.spectra @ self.inverse
 
+    def evidence(self) -> Tensor:
+        """The nats that the first candidate would lose without each component, all else held."""
+        power = self.densities[0, :, 0]
+        expected, seen = (part[0] for part in self.along(self.model.mixing))
+        rest = (1 - power * expected).clamp(min=1e-9)  # Sherman and Morrison
+        return (power * seen / rest + rest.log()) @ self.bands.weights
+
     def along(self, columns: Tensor) -> tuple[Tensor, Tensor]:
         """aᴴS⁻¹a and aᴴS⁻¹PS⁻¹a, (batch, columns, bands): all that a rank-one change needs."""
         outer = (columns.mT.conj()[..., None] * columns.mT[..., None, :]).flatten(2)

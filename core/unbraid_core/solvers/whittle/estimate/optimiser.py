@@ -22,6 +22,9 @@ from unbraid_core.solvers.whittle.model import SpectralModel
 from unbraid_core.solvers.whittle.noise import WhiteNoise
 from unbraid_core.spectra.periodogram import Bands
 
+# Candidates this close to the best, in nats, stay in the running.
+CLOSE = 4.0
+
 Penalty = Callable[[SpectralModel], Tensor]
 """A differentiable term beside the likelihood, for each candidate."""
 Measure = Callable[[SpectralModel], tuple[Evaluation, Tensor]]
@@ -62,8 +65,12 @@ def optimise(
     penalty: Penalty | None = None,
     measure: Measure | None = None,
     damping: float = 0.1,
+    hold_poles: bool = False,
 ) -> Fit:
-    """Step until no candidate that could still be the best gains `tolerance` nats."""
+    """Step until no candidate that could still be the best gains `tolerance` nats.
+
+    `hold_poles` leaves each peak its frequency and its decay rate.
+    """
 
     def assess(candidate: SpectralModel) -> tuple[Evaluation, Tensor]:
         if measure is None:
@@ -76,6 +83,9 @@ def optimise(
         return evaluation, loss if penalty is None else loss + penalty(candidate)
 
     size, limits = model.kernel_size, _limits(model, bands)
+    if hold_poles:
+        for limit in limits:
+            limit[model.phased, :2] = model.kernel_parameters[model.phased, :2]
     model = replace(model, kernel_parameters=model.kernel_parameters.clamp(*limits))
     evaluation, loss = assess(model)
     prices = loss.new_tensor(model.parameters * bands.parameter_cost)

@@ -14,7 +14,7 @@ from unbraid_core.priors.kernel import (
 )
 from unbraid_core.progress import Tick
 from unbraid_core.solvers.whittle.estimate.likelihood import evaluate
-from unbraid_core.solvers.whittle.estimate.optimiser import Fit, optimise
+from unbraid_core.solvers.whittle.estimate.optimiser import CLOSE, Fit, optimise
 from unbraid_core.solvers.whittle.model import SpectralModel, stack
 from unbraid_core.solvers.whittle.noise import WhiteNoise
 from unbraid_core.spectra.periodogram import Bands
@@ -25,8 +25,6 @@ TELLING = 50_000
 FEW = 4  # while there are no more sources, each new one reopens the choice of all kernels
 # Beyond this many Fisher entries in a batch, fewer candidates are tried at once.
 BATCH_ENTRIES = 400_000
-# Candidates this close to the best, in nats, stay in the running for the exact likelihood.
-CLOSE = 4.0
 # A source that wins this many nats for each frequency is there, however badly the rest fits.
 PLAIN_GAIN = 0.1
 

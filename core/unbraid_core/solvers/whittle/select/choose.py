@@ -1,21 +1,22 @@
 """Choose a record's model by its evidence: how many sources, their kernels, and the noise."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
-import numpy as np
 import torch
 
 from unbraid_core.limits import MOST_SOURCES
-from unbraid_core.priors import OSCILLATOR, allowed_by
+from unbraid_core.modal.identify import Hints, Peak
+from unbraid_core.priors import Kernel
 from unbraid_core.progress import Tick
 from unbraid_core.solvers.whittle.estimate.likelihood import Evaluation, evaluate
+from unbraid_core.solvers.whittle.estimate.loads import fit_loads
 from unbraid_core.solvers.whittle.estimate.optimiser import Fit, optimise
 from unbraid_core.solvers.whittle.model import SpectralModel
 from unbraid_core.solvers.whittle.noise import SmoothNoise, WhiteNoise
 from unbraid_core.solvers.whittle.select.broadband_search import BroadSearch
 from unbraid_core.solvers.whittle.select.grouping import Group, gather
-from unbraid_core.solvers.whittle.select.peak_search import PeakSearch
+from unbraid_core.solvers.whittle.select.peaks import model_of, resolving
 from unbraid_core.spectra.linalg import invert
 from unbraid_core.spectra.periodogram import Bands, Periodogram
 
@@ -27,53 +28,88 @@ MOST_PEAKS_IN_WHITE = 40
 
 @dataclass(frozen=True)
 class Search:
-    """`count` is how many sources were asked for, or None to count them; `band` is where."""
+    """A model of `peaks` has their components first, in order.
+
+    With `modes_only`, what lies beside the modes is noise. With `responses`, the model must serve
+    for the modes' responses too, which their tails matter to.
+    """
 
     periodogram: Periodogram
-    count: int | None
-    prior: str
-    band: tuple[float, float]
-    expected: np.ndarray
+    peaks: list[Peak]
+    hints: Hints
+    kernels: tuple[Kernel, ...]
+    modes_only: bool
+    responses: bool
     tick: Tick
+
+    @property
+    def has_modes(self) -> bool:
+        return any(peak.kind == "mode" for peak in self.peaks)
+
+    @property
+    def count(self) -> int | None:
+        return self.hints.count
 
     # Its tensors are so small that this saves a fifth of the time.
     @torch.inference_mode()
     def run(self) -> Fit:
-        peaks = PeakSearch(self.periodogram, self.expected, self.tick)
-        peaked = peaks.run() if OSCILLATOR in allowed_by(self.prior) else None
-        if peaked is None:
+        if not self.peaks or not (
+            self.modes_only or any(p.kind != "broadband" for p in self.peaks)
+        ):
             return self._broadband_fit
-        loud = _background_share(peaked) > LOUD
+        peaked = self._with_smooth_noise()
+        loud = _background_share(peaked) > LOUD and not self.modes_only
         few = loud and peaked.model.count <= FEW_PEAKS
         if self._is_mixture(peaked, loud):
             return self._broadband_fit
-        best = self._best_noise(peaked, few)
-        if few and _cost_on(self._broadband_fit, peaked.bands) < best.cost:
+        best = peaked
+        if few or self.responses or not self._is_structure:
+            best = self._best_noise(peaked, few)
+        if few and self._broadband_suffices(best.cost, peaked.bands):
             return self._broadband_fit
         if self.count is None or (short := self.count - len(self.sources(best, 0))) <= 0:
             return best
-        if best is peaked and not loud:
-            best = peaks.forced(best, short)
-        else:
-            white = self._with_white_noise(peaked) if best is peaked else best
-            best = self._broad(peaked.bands).grow(white, white.model.count + short, forced=True)
-        return best if best.model.count >= self.count else self._broadband_fit
+        white = self._with_white_noise(peaked) if best is peaked else best
+        return self._broad(peaked.bands).grow(white, white.model.count + short, forced=True)
 
     @torch.inference_mode()
     def sources(self, fit: Fit, fewest: int | None = None) -> list[Group]:
+        """The sources inside the band, the best supported first."""
         fewest = (self.count or 0) if fewest is None else fewest
-        groups = gather(self.periodogram, fit.best, fit.bands, self.expected, self.count, fewest)
-        centres, (low, high) = fit.model.poles()[0], self.band
+        peaks = self.peaks if fit.model.phased.any() else []
+        groups = gather(
+            evaluate(fit.best, fit.bands),
+            peaks,
+            self.count,
+            fewest,
+            bool(peaks) and self._is_structure,
+        )
+        centres, (low, high) = fit.model.poles()[0], self.hints.band
         beyond = fit.model.resonant[0] & ((centres < low) | (centres > high))
-        groups.sort(key=lambda group: bool(beyond[group.lead]))
-        return groups[: max(fewest, sum(not beyond[group.lead] for group in groups))]
+
+        def unwanted(group: Group) -> bool:
+            return bool(beyond[group.lead] or (self.hints.given and group.kind != "mode"))
+
+        kept = max(fewest, len(groups) - sum(map(unwanted, groups)))
+        return sorted(groups, key=unwanted)[:kept]
+
+    @property
+    def _is_structure(self) -> bool:
+        return self.has_modes or (self.modes_only and self.count is None)
 
     @property
     def _most_broad(self) -> int:
         return min(2 * self.periodogram.channels + 4, MOST_SOURCES)
 
+    def _with_smooth_noise(self) -> Fit:
+        model = model_of(self.peaks, self.periodogram)
+        bands = resolving(self.periodogram, model)
+        if self._is_structure:
+            return fit_loads(model, bands, 8 if self.responses else 3, self.tick)
+        return optimise(model, bands, 20, 0.2 * model.count, tick=self.tick, damping=0.02)
+
     def _broad(self, bands: Bands) -> BroadSearch:
-        return BroadSearch(bands, allowed_by(self.prior), self.tick)
+        return BroadSearch(bands, self.kernels, self.tick)
 
     @cached_property
     def _broadband_fit(self) -> Fit:
@@ -83,10 +119,19 @@ class Search:
             return broad.by_evidence(self._most_broad)
         return broad.with_count(self.count)
 
+    def _broadband_suffices(self, cost: float, bands: Bands) -> bool:
+        """A wide kernel's knee can pass for a mode. An oscillator in its place only confirms it."""
+        broad = self._broadband_fit
+        return _cost_on(broad, bands) < cost and not (self.has_modes and broad.best.resonant.any())
+
     def _is_mixture(self, peaked: Fit, loud: bool) -> bool:
         """Whether the peaks are only the fine structure of the sources asked for, as in speech
         or an ECG. With a channel for each, a source's spectrum need not fit any kernel."""
-        if self.count is None or not 2 <= self.count <= self.periodogram.channels:
+        if (
+            self.count is None
+            or self.modes_only
+            or not 2 <= self.count <= self.periodogram.channels
+        ):
             return False
         found = sum(group.kind != "broadband" for group in self.sources(peaked, 0))
         if loud and found < self.count:
@@ -100,7 +145,9 @@ class Search:
         """The peaks with their background, or with white noise and whatever broad sources."""
         broad, white = self._broad(peaked.bands), self._with_white_noise(peaked)
         bar = peaked.cost if sources_likely else _cost_to_beat(peaked)
-        if (sources_likely or white.cost < bar) and broad.misfit(white) > 1:
+        if (sources_likely or (white.cost < bar and not self._is_structure)) and broad.misfit(
+            white
+        ) > 1:
             white = broad.grow(white, white.model.count + self._most_broad)
         return white if white.cost < bar else peaked
 
@@ -109,11 +156,12 @@ class Search:
         model, bands = peaked.model, peaked.bands
         assert isinstance(model.noise, SmoothNoise)
         levels = model.noise.covariances.diagonal(dim1=1, dim2=2).real.amin(0)
-        fit = optimise(replace(model, noise=WhiteNoise(levels.log()[None])), bands, 0)
+        climb = partial(optimise, tick=self.tick, hold_poles=self._is_structure)
+        fit = climb(replace(model, noise=WhiteNoise(levels.log()[None]), coherence=None), bands, 0)
         for _ in range(6 if peaked.model.count <= MOST_PEAKS_IN_WHITE else 0):
             before = fit.cost
             tolerance = 0.03 * fit.model.count
-            fit = optimise(fit.model, fit.bands, 3, tolerance, tick=self.tick, damping=fit.damping)
+            fit = climb(fit.model, bands, 3, tolerance, damping=fit.damping)
             if fit.converged or fit.cost - _cost_to_beat(peaked) > (before - fit.cost) / 2:
                 break
         return fit
@@ -126,7 +174,9 @@ def _cost_on(fit: Fit, bands: Bands) -> float:
 def _cost_to_beat(peaked: Fit) -> float:
     """The cost that white noise must beat. Wrongly taken for white, noise biases the damping and
     turns into modes, so here the background pays only Akaike's price for its parameters."""
-    return peaked.cost - peaked.model.noise.parameters * (peaked.bands.parameter_cost - 1)
+    model = peaked.model
+    coherences = 0 if model.coherence is None else model.count * (model.count - 1)
+    return peaked.cost + coherences - model.noise.parameters * (peaked.bands.parameter_cost - 1)
 
 
 def _background_share(fit: Fit) -> float:

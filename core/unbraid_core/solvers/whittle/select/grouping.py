@@ -7,29 +7,31 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from unbraid_core.solvers.whittle.estimate.likelihood import Evaluation, evaluate
+from unbraid_core.modal.identify import Peak
+from unbraid_core.modal.kinds import broad_kind
+from unbraid_core.solvers.whittle.estimate.likelihood import Evaluation
 from unbraid_core.solvers.whittle.model import SpectralModel
-from unbraid_core.solvers.whittle.select.kinds import kinds_of, multiples
-from unbraid_core.solvers.whittle.select.significance import detection_threshold, peak_statistics
-from unbraid_core.spectra.periodogram import Bands, Periodogram
 from unbraid_core.types.result import Kind
 
 # How much further columns may stray, where that brings the count nearer to what was asked.
 LENIENT = 8
-# Unless it is a mode, what has under this share of the variance is counted as noise, if it is
-# broadband or has under this many times the evidence that it needs.
-FAINT, WEAK = 1e-3, 8
+# What has under this share of the variance is noise, unless it is a mode or a line this sure.
+FAINT, SURE = 1e-3, 40.0  # a share; nats
 STRAY = 0.2  # the most that a stray line has of its source's variance
 
 
 @dataclass(frozen=True)
 class Group:
-    """The components of one source, the strongest first."""
+    """The components of one source. Its `lead` is the strongest, and `peak` the judged one.
+
+    A periodic source's `fundamental` is the frequency of which its strongest line is an overtone.
+    """
 
     members: list[int]
     kind: Kind
     evidence: float
-    dispersion: float
+    peak: Peak | None
+    fundamental: float
 
     @property
     def lead(self) -> int:
@@ -37,49 +39,58 @@ class Group:
 
 
 def gather(
-    periodogram: Periodogram,
-    model: SpectralModel,
-    bands: Bands,
-    expected: np.ndarray,
-    wanted: int | None,
-    fewest: int,
+    evaluation: Evaluation, peaks: list[Peak], wanted: int | None, fewest: int, structure: bool
 ) -> list[Group]:
     """The model's sources, the best supported first, and no fewer than `fewest`.
 
-    A periodic source is several lines on one mixing column. Where no count is `wanted`, broad
-    components on one column are one source too, whose spectrum no single kernel fits.
+    Its first components are `peaks`. A periodic source is several lines on one mixing column.
+    Where no count is `wanted`, broad components on one column are one source too, whose spectrum
+    no single kernel fits. In a `structure`, a peak that is neither mode nor line is noise.
     """
+    model, step = evaluation.model, math.tau / evaluation.bands.samples
     if not model.count:
         return []
-    evaluation, support = evaluate(model, bands), peak_statistics(model, bands)
     strengths = (variances(evaluation) * model.mixing[0].abs().square().sum(0)).cpu().numpy()
-    needed = detection_threshold(periodogram, model.poles()[0], expected) * support.dispersion
-    kinds = kinds_of(periodogram, evaluation, strengths, support, support.evidence / needed)
-    distances = _distances(periodogram, model, kinds, support.evidence, wanted is None)
+    evidence, (centres, rates) = evaluation.evidence().numpy(force=True).copy(), model.poles()
+    kinds: list[Kind] = [
+        "harmonic" if resonant and rate < step / 2 else broad_kind(1 / rate, resonant)
+        for resonant, rate in zip(model.resonant[0], rates, strict=True)
+    ]
+    for index, peak in enumerate(peaks):
+        if structure:
+            kinds[index], evidence[index] = peak.kind, peak.evidence
+        elif peak.kind == "harmonic":
+            kinds[index] = peak.kind
+    distances = _distances(step, model, kinds, evidence, wanted is None and not structure)
     groups = _join(distances, strengths)
     if wanted is not None and len(groups) > wanted:
         groups = _join(distances / LENIENT, strengths)
-    groups = _with_strays(periodogram, model, kinds, strengths, groups)
-    while len(groups) < fewest:
+    groups = _with_strays(step, model, kinds, strengths, groups)
+    while len(groups) < min(fewest, model.count):
         largest = max(
             groups, key=lambda members: strengths[members[1:]].sum() + len(members) / 1e30
         )
         groups.append([largest.pop(1)])
-    found = [
-        Group(each, kinds[each[0]], support.evidence[each].sum(), support.dispersion[each[0]])
-        for each in groups
-    ]
-    if wanted is None:
-        shares = strengths / model.channels
-        found = [
-            group
-            for group in found
-            if group.kind == "mode"
-            or shares[group.members].sum() > FAINT
-            or (group.kind != "broadband" and group.evidence > WEAK * needed[group.lead])
-        ]
-    aside = model.noise.local
-    return sorted(found, key=lambda group: (aside and group.kind == "broadband", -group.evidence))
+    overtones, found = _multiples(step, centres, rates), []
+    for members in groups:
+        lead, kind = members[0], kinds[members[0]]
+        peak = peaks[lead] if lead < len(peaks) else None
+        fundamental = centres[members][overtones[lead, members]].min(initial=centres[lead])
+        found.append(Group(members, kind, evidence[members].sum(), peak, fundamental))
+
+    def is_noise(group: Group) -> bool:
+        if group.kind == "mode" or (group.kind == "harmonic" and group.evidence > SURE):
+            return False
+        bump = group.peak and group.kind == "broadband" and (structure or group.evidence < SURE)
+        return bool(bump) or strengths[group.members].sum() < FAINT * model.channels
+
+    def rank(group: Group) -> tuple[bool, float]:
+        if not structure:
+            return model.noise.local and group.kind == "broadband", -group.evidence
+        doubt = 1 - group.peak.confidence if group.peak and group.kind == "mode" else 0
+        return is_noise(group), -group.evidence * (1 - 2 * doubt)
+
+    return sorted((group for group in found if wanted or not is_noise(group)), key=rank)
 
 
 def variances(evaluation: Evaluation) -> Tensor:
@@ -90,12 +101,10 @@ def variances(evaluation: Evaluation) -> Tensor:
 def loadings(evaluation: Evaluation, groups: list[Group]) -> tuple[Tensor, Tensor]:
     """Each source's mixing column, and the weights (sources, components) that make it up.
 
-    A source has unit variance, and the phase that makes its column as real as it can be.
+    A source has unit variance.
     """
     mixing, own = evaluation.model.mixing[0], variances(evaluation)
-    columns = mixing[:, [group.lead for group in groups]]
-    if columns.is_complex():
-        columns = columns * (-0.5j * columns.square().sum(0).angle()).exp()
+    columns = nearly_real(mixing[:, [group.lead for group in groups]])
     columns = torch.nn.functional.normalize(columns, dim=0, eps=1e-100)
     belongs = own.new_zeros(len(groups), len(own))
     for row, group in enumerate(groups):
@@ -105,8 +114,15 @@ def loadings(evaluation: Evaluation, groups: list[Group]) -> tuple[Tensor, Tenso
     return columns * sizes, weights / sizes[:, None]
 
 
+def nearly_real(columns: Tensor) -> Tensor:
+    """Each column with the phase that makes it as real as it can be."""
+    if not columns.is_complex():
+        return columns
+    return columns * (-0.5j * columns.square().sum(0).angle()).exp()
+
+
 def _distances(
-    periodogram: Periodogram,
+    step: float,
     model: SpectralModel,
     kinds: list[Kind],
     evidence: np.ndarray,
@@ -115,7 +131,7 @@ def _distances(
     """How far each component's column is from each other's, in units of what is allowed."""
     centres, rates = model.poles()
     lines, modes = (np.array(kinds) == kind for kind in ("harmonic", "mode"))
-    related = np.outer(lines, lines) & multiples(periodogram, centres, rates)
+    related = np.outer(lines, lines) & _multiples(step, centres, rates)
     if model.channels == 1:  # where every column is the same
         return np.where(related, 0, np.inf)
     # The less evidence a column rests on, the further it strays.
@@ -123,6 +139,15 @@ def _distances(
     allowed = np.where(related, (10 * allowed).clip(max=0.6), allowed)
     apart = modes[:, None] | modes | ~(broad | lines[:, None] | lines)
     return np.where(apart, np.inf, (1 - model.similarity()) / allowed)
+
+
+def _multiples(step: float, centres: np.ndarray, rates: np.ndarray) -> np.ndarray:
+    """Whether each frequency is a whole multiple of each other. `step` is one Fourier bin."""
+    orders = (centres[:, None] / centres.clip(1e-12)).round()
+    miss = np.abs(centres[:, None] / orders.clip(1) - centres)
+    return (
+        (orders >= 2) & (orders <= 50) & (miss < np.minimum(2 * rates, 0.01 * centres) + step / 2)
+    )
 
 
 def _join(distances: np.ndarray, strengths: np.ndarray) -> list[list[int]]:
@@ -137,7 +162,7 @@ def _join(distances: np.ndarray, strengths: np.ndarray) -> list[list[int]]:
 
 
 def _with_strays(
-    periodogram: Periodogram,
+    step: float,
     model: SpectralModel,
     kinds: list[Kind],
     strengths: np.ndarray,
@@ -146,7 +171,7 @@ def _with_strays(
     """Lines of two sources that fall together blur each other's columns. So a source with several
     lines on one column takes in any weak one at the place of its own overtones or sidebands."""
     centres, rates = model.poles()
-    unresolved = model.resonant[0] & (rates < 2 * periodogram.resolution)
+    unresolved = model.resonant[0] & (rates < 2 * step)
     lines = unresolved | (np.array(kinds) == "harmonic")
     hosts = [members for members in groups if members[1:] and kinds[members[0]] == "harmonic"]
     kept = []
@@ -155,7 +180,7 @@ def _with_strays(
         for host in hosts if len(members) == 1 and lines[index] else []:
             lead = centres[host[0]]
             places = np.append(lead * np.arange(2, 10), 2 * lead - centres[host[1:]])
-            near = np.abs(places - centres[index]).min() < 2 * periodogram.resolution
+            near = np.abs(places - centres[index]).min() < 2 * step
             if near and strengths[index] < STRAY * strengths[host].sum():
                 homes.append(host)
         if homes:

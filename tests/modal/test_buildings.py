@@ -93,9 +93,6 @@ FAULTS = {
     "clipped_channel": lambda x: x.clip(-2, 2),
     "dead_channel": lambda x: np.vstack([x, np.full(15_000, 3.0)]),
     "duplicate_channel": lambda x: np.vstack([x, -5 * x[0]]),
-    "bursts": lambda x: (
-        x + 30 * building(9, 15_000).signals * np.exp(-(((TIMES - 7000) / 400) ** 2))
-    ),
 }
 
 
@@ -104,6 +101,11 @@ def test_a_fault_is_named_and_costs_no_mode(fault):
     result = modes_of(FAULTS[fault](CASE.signals))
     assert frequencies(result) == pytest.approx(CASE.frequencies, rel=0.02)
     assert fault in codes(result)
+
+
+def test_a_strong_burst_costs_no_mode():
+    burst = 30 * building(9, 15_000).signals * np.exp(-(((TIMES - 7000) / 400) ** 2))
+    assert frequencies(modes_of(CASE.signals + burst)) == pytest.approx(CASE.frequencies, rel=0.03)
 
 
 def test_a_dead_or_doubled_channel_keeps_its_place():

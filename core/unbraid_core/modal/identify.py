@@ -1,0 +1,161 @@
+"""From a periodogram to its judged peaks. This is the one place that says what a mode is."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+import scipy
+from scipy.special import expit, logit
+
+from unbraid_core.modal.features import features_of
+from unbraid_core.modal.judge import LINE, MODE, NEITHER, trained_judge
+from unbraid_core.modal.scan import poles_near
+from unbraid_core.modal.search import Fitted, search, settle
+from unbraid_core.modal.shapes import mac
+from unbraid_core.modal.spectrum import Poles, Spectrum
+from unbraid_core.progress import Tick
+from unbraid_core.spectra.leakage import half_width
+from unbraid_core.spectra.periodogram import Periodogram
+from unbraid_core.types.result import Kind
+
+NEAR = 0.03  # how far a mode may be from where it is expected, as a share of its frequency
+# What it is worth, in nats, that a mode was seen here before, and at most that a count was given.
+SEEN_BEFORE, COUNTED = 1.5, 3.0
+BEYOND = 1.6  # the search goes this far past a band, so that its edge moves nothing inside
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What the caller knows, in radians per sample. Each of `given` is a mode, and no other is."""
+
+    band: tuple[float, float] = (0.0, math.pi)
+    expected: tuple[float, ...] = ()
+    given: tuple[float, ...] = ()
+    count: int | None = None
+
+
+@dataclass(frozen=True)
+class Peak:
+    """Frequencies and decay rates are in radians per sample.
+
+    `column` mixes an oscillator of unit variance into the channels, and `shape_sd` is its error as
+    a share of its length. `evidence` is in nats. `scatter` is 1 under a steady random load.
+    """
+
+    kind: Kind
+    confidence: float
+    frequency: float
+    frequency_sd: float
+    rate: float
+    rate_sd: float
+    column: np.ndarray
+    shape_sd: np.ndarray
+    evidence: float
+    scatter: float
+
+    @property
+    def natural_frequency(self) -> float:
+        return math.hypot(self.frequency, self.rate)
+
+    @property
+    def damping_ratio(self) -> float:
+        return self.rate / self.natural_frequency
+
+
+def identify(periodogram: Periodogram, hints: Hints, tick: Tick) -> list[Peak]:
+    """The peaks in and around the band, by rising frequency."""
+    spectrum, step = Spectrum.of(periodogram), periodogram.step
+    low, high = np.array(hints.band) / step
+    expected, given = np.array(hints.expected) / step, np.array(hints.given) / step
+    known = poles_near(spectrum, np.append(expected, given), NEAR)
+    poles = search(spectrum, low / BEYOND, high * BEYOND, known, tick)
+    chosen = np.zeros(len(poles), bool)
+    if len(given):
+        poles, chosen = _with_given(spectrum, poles, given)
+    if not len(poles):
+        return []
+    fitted, chances = _judged(spectrum, poles, expected, tick)
+    # A satellite takes part of its mode's width, so the mode is fitted again without it.
+    if (satellites := _satellites(fitted.poles, chances) & ~chosen).any():
+        fitted, chances = _judged(spectrum, fitted.poles[~satellites], expected, tick)
+        chosen = chosen[~satellites]
+    centres = fitted.poles.frequencies
+    confidences, lines = chances[:, MODE], chances[:, LINE] > 0.5 * (1 - chances[:, MODE])
+    if len(given):
+        confidences = np.where(chosen, confidences.clip(0.5), confidences)
+    elif hints.count:
+        confidences = _counted(
+            confidences, (centres > low) & (centres < high) & ~lines, hints.count
+        )
+    modes = chosen if len(given) else confidences >= 0.5
+    kinds = np.where(modes, "mode", np.where(lines & (confidences < 0.5), "harmonic", "broadband"))
+    peaks = _peaks(periodogram, fitted, kinds.tolist(), confidences)
+    kept = np.flatnonzero(modes | (fitted.margins > 1))
+    return [peaks[index] for index in kept[np.argsort(centres[kept])]]
+
+
+def _judged(
+    spectrum: Spectrum, poles: Poles, expected: np.ndarray, tick: Tick
+) -> tuple[Fitted, np.ndarray]:
+    fitted = settle(spectrum, poles, tick)
+    seen_before = (np.abs(fitted.poles.frequencies[:, None] / expected - 1) < NEAR).any(1)
+    return fitted, trained_judge().chances(features_of(spectrum, fitted), SEEN_BEFORE * seen_before)
+
+
+def _satellites(poles: Poles, chances: np.ndarray) -> np.ndarray:
+    """The poles that are neither mode nor line, and lie on a mode's peak with its shape."""
+    widths = poles.rates + 0.5
+    overlap = np.abs(poles.frequencies[:, None] - poles.frequencies) < 2 * (
+        widths[:, None] + widths
+    )
+    hosts = overlap & (mac(poles.shapes, poles.shapes) > 0.8) & (chances[:, MODE] >= 0.5)
+    return (chances[:, NEITHER] > 0.5) & hosts.any(1)
+
+
+def _with_given(spectrum: Spectrum, poles: Poles, given: np.ndarray) -> tuple[Poles, np.ndarray]:
+    """A pole for each given frequency, and which those are. The rest stay as their neighbours."""
+    misses = np.abs(poles.frequencies / given[:, None] - 1)
+    rows, columns = scipy.optimize.linear_sum_assignment(misses.clip(max=NEAR))
+    found = misses[rows, columns] < NEAR
+    chosen = np.zeros(len(poles) + len(given) - found.sum(), bool)
+    chosen[columns[found]] = chosen[len(poles) :] = True
+    missing = np.delete(given, rows[found])
+    return poles + replace(poles_near(spectrum, missing, 0), frequencies=missing), chosen
+
+
+def _counted(confidences: np.ndarray, eligible: np.ndarray, count: int) -> np.ndarray:
+    """Where most of the sources asked for are modes, the rest probably are too."""
+    if not count / 2 <= (confidences[eligible] >= 0.5).sum() < count:
+        return confidences
+    odds = logit(confidences.clip(1e-9, 1 - 1e-9))
+
+    def lacking(nats: float) -> float:
+        return float(count - expit(odds[eligible] + nats).sum())
+
+    if lacking(0) <= 0:
+        return confidences
+    nats = COUNTED if lacking(COUNTED) > 0 else scipy.optimize.brentq(lacking, 0, COUNTED)
+    return expit(odds + nats * eligible)
+
+
+def _peaks(
+    periodogram: Periodogram, fitted: Fitted, kinds: list[Kind], confidences: np.ndarray
+) -> list[Peak]:
+    poles, step = fitted.poles, periodogram.step
+    # The power that an oscillator of unit variance has at its peak, averaged as `heights` is.
+    widths = half_width(poles.rates * step, periodogram.leakage.width)[:, None]
+    offsets = (fitted.windows.centres - poles.frequencies[:, None]) * step
+    unit = (fitted.peak_weights * widths / (offsets**2 + widths**2)).sum(1)
+    columns = poles.shapes * np.sqrt(fitted.heights / unit)[:, None]
+    frequency_sds, rate_sds = fitted.deviations
+    values = np.stack([poles.frequencies, frequency_sds, poles.rates, rate_sds], 1) * step
+    evidence = np.abs(fitted.evidence) / fitted.scatter.clip(0.02)
+    rest = zip(
+        columns, fitted.shape_deviations, evidence.tolist(), fitted.scatter.tolist(), strict=True
+    )
+    return [
+        Peak(kind, confidence, *pole, *more)
+        for kind, confidence, pole, more in zip(
+            kinds, confidences.tolist(), values.tolist(), rest, strict=True
+        )
+    ]
