@@ -31,7 +31,8 @@ HOST = torch.device("cpu")
 
 @dataclass(frozen=True)
 class Fitted:
-    """`constraints` are the changes of the mixing that the adversary has ruled out."""
+    """`peaks` are all that were judged. `constraints` are the changes of the mixing that the
+    adversary has ruled out."""
 
     periodogram: Periodogram
     peaks: list[Peak]
@@ -77,7 +78,7 @@ def periodogram_of(whole: Tensor, record: Reduced) -> Periodogram:
 
 def fit_record(task: Task, record: Reduced, tick: Tick) -> Fitted:
     spec, band, whole = task.spec, band_of(task), filled(record, tick)
-    search = _search(task, whole, record, tick)
+    search, peaks = _search(task, whole, record, tick)
     fit = search.run()
     penalty = None
     if (weights := enhancement.weights(spec)) and not fit.model.phased.all():
@@ -100,10 +101,10 @@ def fit_record(task: Task, record: Reduced, tick: Tick) -> Fitted:
         adversary=adversary,
         enhancement=float(penalty(fit.model)) if penalty else None,
     )
-    return Fitted(search.periodogram, search.peaks, fit, search.sources(fit), constraints, loss)
+    return Fitted(search.periodogram, peaks, fit, search.sources(fit), constraints, loss)
 
 
-def _search(task: Task, whole: Tensor, record: Reduced, tick: Tick) -> Search:
+def _search(task: Task, whole: Tensor, record: Reduced, tick: Tick) -> tuple[Search, list[Peak]]:
     hints, kernels, peaks = hints_of(task), allowed_by(task.spec.prior), []
     periodogram = periodogram_of(whole, record)
     if OSCILLATOR in kernels:
@@ -112,7 +113,7 @@ def _search(task: Task, whole: Tensor, record: Reduced, tick: Tick) -> Search:
         peaks = identify(searched, hints, tick)
     periodogram = _within(periodogram, band_of(task))
     modes_only = bool(task.needs_modes or task.spec.band or hints.given)
-    return Search(
+    search = Search(
         periodogram,
         modelled(peaks, periodogram),
         hints,
@@ -121,6 +122,7 @@ def _search(task: Task, whole: Tensor, record: Reduced, tick: Tick) -> Search:
         task.with_arrays,
         tick,
     )
+    return search, peaks
 
 
 def _within(periodogram: Periodogram, band: tuple[float, float] | None) -> Periodogram:

@@ -11,12 +11,13 @@ from unbraid_core.modal.identify import Peak
 from unbraid_core.modal.kinds import broad_kind
 from unbraid_core.solvers.whittle.estimate.likelihood import Evaluation
 from unbraid_core.solvers.whittle.model import SpectralModel
+from unbraid_core.solvers.whittle.select.peaks import SURE
 from unbraid_core.types.result import Kind
 
 # How much further columns may stray, where that brings the count nearer to what was asked.
 LENIENT = 8
-# What has under this share of the variance is noise, unless it is a mode or a line this sure.
-FAINT, SURE = 1e-3, 40.0  # a share; nats
+# What has under this share of the variance is noise, unless it is a mode or a sure line.
+FAINT = 1e-3
 STRAY = 0.2  # the most that a stray line has of its source's variance
 
 
@@ -75,7 +76,9 @@ def gather(
     for members in groups:
         lead, kind = members[0], kinds[members[0]]
         peak = peaks[lead] if lead < len(peaks) else None
-        fundamental = centres[members][overtones[lead, members]].min(initial=centres[lead])
+        fundamental = centres[members][
+            overtones[lead, members] & (strengths[members] > FAINT * strengths[lead])
+        ].min(initial=centres[lead])
         found.append(Group(members, kind, evidence[members].sum(), peak, fundamental))
 
     def is_noise(group: Group) -> bool:
