@@ -36,7 +36,7 @@ def upkeep(jobs: Jobs, refusals: Refusals) -> list[Coroutine[Any, Any, None]]:
             archive.attach(redis, settings.archive_url)
             attached = True
 
-    blocking = {
+    blocking: dict[str, Callable[[], object]] = {
         "preparing the store": prepare,
         "archiving": jobs.archiver.move,
         "sweeping the archive": jobs.archiver.sweep,
