@@ -33,7 +33,7 @@ def test_the_worker_finds_the_modes_that_the_cpu_finds(service):
 
 def test_a_job_whose_worker_is_killed_is_run_again(service):
     child = service.pool_child()
-    job = service.submit(mixed(7), model=ENDLESS | {"steps": 20_000}).raise_for_status().json()
+    job = service.submit(mixed(7), model=ENDLESS | {"steps": 10_000}).raise_for_status().json()
     eventually(lambda: service.job(job)["progress"] > 0 or service.job(job)["finished_at"])
     child.suspend()
     assert service.job(job)["status"] == "running", "it ended before it could be killed"

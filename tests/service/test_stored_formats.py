@@ -17,7 +17,7 @@ from unbraid_store.settings import Settings
 from unbraid_worker.watching import Watch
 
 
-@pytest.fixture(scope="module", params=[1])
+@pytest.fixture(scope="module", params=range(1, FORMAT + 1))
 def api(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("stored")
     shutil.copytree(folder_of(request.param), folder / "data")
