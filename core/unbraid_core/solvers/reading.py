@@ -53,16 +53,13 @@ def as_kernels(task: Task) -> Separation:
 def choose_reading(task: Task) -> Separation:
     traits = Traits(task.signals, task.sample_rate)
     # A histogram's shape is evidence only for the adversary.
-    if traits.gaussian or not (weight_of(task.spec) or traits.takes_turns):
+    if traits.gaussian or not (weight_of(task.spec) or traits.takes_turns or traits.shifts):
         return _noting_shared_shapes(as_kernels(task))
 
     fit, rings = None, traits.transient or traits.peaked
-    may_be_sound = task.sample_rate >= SLOWEST_SOUND or task.sample_rate == 1
-    # A few waves may be more than the channels, which only their kernels can show.
-    may_be_waves = len(task.signals) <= FEW_CHANNELS and task.spec.sources == "auto" and not traits.heavy_tailed
-    if not (rings or may_be_waves) or ((may_be_sound or not rings) and traits.takes_turns):
+    if _sources_are_likelier(task, traits, rings):
         fit = time_frequency.fit(task, stage(task.progress, 0, 0.1))
-        if _is_credible(fit, traits) and not (rings and fit.dependent):
+        if _is_credible(fit, traits) and (not rings or _is_no_structure(fit, traits)):
             return time_frequency.separation_of(task, fit, stage(task.progress, 0.1, 1))
 
     kernels = as_kernels(replace(task, progress=stage(task.progress, 0.1, 0.9)))
@@ -79,11 +76,30 @@ def choose_reading(task: Task) -> Separation:
     return _noting(sources, ALSO_MODES) if modes else sources
 
 
+def _sources_are_likelier(task: Task, traits: Traits, rings: bool) -> bool:
+    if rings:
+        sound, unknown = task.sample_rate >= SLOWEST_SOUND, task.sample_rate == 1
+        if sound and traits.heavy_tailed and not traits.transient:
+            return True
+        return (sound or unknown) and (traits.takes_turns or traits.shifts)
+    # A few waves may be more than the channels, which only their kernels can show.
+    may_be_waves = len(task.signals) <= FEW_CHANNELS and task.spec.sources == "auto"
+    return not may_be_waves or traits.heavy_tailed or traits.takes_turns
+
+
 def _is_credible(fit: Fit, traits: Traits) -> bool:
     """Sparse sources may outnumber the channels or be dependent. Others must come out clean."""
     if fit.fitted.clear and (traits.heavy_tailed or traits.takes_turns):
         return True
-    return traits.takes_turns or not (fit.fitted.model.underdetermined or fit.dependent)
+    return (
+        traits.takes_turns
+        or traits.shifts
+        or not (fit.fitted.model.underdetermined or fit.dependent)
+    )
+
+
+def _is_no_structure(fit: Fit, traits: Traits) -> bool:
+    return not fit.dependent and (traits.takes_turns or traits.shifts or fit.swells_apart)
 
 
 def _kernels_suffice(task: Task, kernels: Separation, fit: Fit, traits: Traits) -> bool:

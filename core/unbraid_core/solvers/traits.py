@@ -16,9 +16,9 @@ from unbraid_core.spectra.short_time import short_time_spectra
 
 FEW_SAMPLES = 1 << 15
 FAINTEST = 1e-8  # of the strongest direction's variance
-SIGNIFICANT = 5.0  # standard deviations
+SIGNIFICANT = 6.0  # standard deviations
 HEAVY = 1.0  # excess kurtosis
-SEGMENTS, ONE_EVENT = 32, 0.25  # the median segment's share of the mean power
+SEGMENTS, ONE_EVENT = 12, 0.7  # the share of the power in a record's loudest third
 # Peaks are sought on bands of this relative width, against so many bands on each side.
 BAND, SIDE, PROMINENT = 0.015, 24, 4.0
 DOMINANT = 0.25  # of the variance
@@ -26,7 +26,11 @@ FRAMES, LONGEST_FRAME, LOWEST_BIN, MOST_CHANNELS = 24, 1 << 16, 5, 8
 MAINS_HZ = (50, 60)
 # Sources overlap if this share of a frequency's power lies off its main direction. They take
 # turns if single tiles keep less than this much of that share. Gaussian sources keep 0.5 to 0.9.
-OVERLAP, TURNS, SHORTEST_HOP = 0.04, 0.45, 16
+OVERLAP, TURNS = 0.04, 0.45
+# The Bhattacharyya affinity of a structure's spectrogram with one spectrum times one envelope
+# is above these. After a blow its modes fade at different rates.
+STEADY, DECAYING = 0.93, 0.85
+LEADING, SHORTEST_HOP = 4, 16
 
 
 @dataclass(frozen=True)
@@ -52,7 +56,8 @@ class Traits:
         """Whether one event holds most of the record, as a blow or an earthquake does."""
         samples = self._excerpt.samples.nan_to_num()
         powers = samples.square().unfold(1, *2 * [samples.shape[1] // SEGMENTS]).mean(2)
-        return bool((powers.median(1).values / powers.mean(1)).median() < ONE_EVENT)
+        loudest = powers.unfold(1, SEGMENTS // 3, 1).sum(2).amax(1)
+        return bool((loudest / powers.sum(1)).nanmedian() > ONE_EVENT)
 
     @cached_property
     def peaked(self) -> bool:
@@ -68,22 +73,36 @@ class Traits:
     @cached_property
     def takes_turns(self) -> bool:
         """Whether the direction at one frequency changes over time. A mode keeps its shape."""
-        excerpt = self._excerpt
-        excerpt = Excerpt(excerpt.stretches.nan_to_num(), excerpt.longest_hop)
-        variances, axes = (part[..., :4] for part in principal_axes(excerpt.samples))
+        for local in self._local_covariances:
+            overlap = _impurity(local.mean(2, keepdim=True))
+            if overlap > OVERLAP and _impurity(local) < TURNS * overlap:
+                return True
+        return False
+
+    @cached_property
+    def shifts(self) -> bool:
+        """Whether the peaks move, as notes do. A structure's only swell and fade."""
+        for local in self._local_covariances:
+            powers = local.diagonal().real.sum(2).clamp(min=0)
+            steady = powers.sum(0) * powers.sum(1, keepdim=True) / powers.sum()
+            affinity = (powers * steady).sqrt().sum() / powers.sum()
+            if affinity < (DECAYING if self.transient else STEADY):
+                return True
+        return False
+
+    @cached_property
+    def _local_covariances(self) -> list[Tensor]:
+        """Of the leading directions, complex (rows, rows, frames, frequencies), at two hops."""
+        rows = self._excerpt.stretches
+        # A zero for each lost sample would be a click.
+        rows = rows.where(~rows.isnan(), (rows.roll(1, 2) + rows.roll(-1, 2)) / 2).nan_to_num_()
+        excerpt = Excerpt(rows, self._excerpt.longest_hop)
+        variances, axes = (part[..., :LEADING] for part in principal_axes(excerpt.samples))
         # Whitened only so far that noise stays small.
         excerpt = excerpt.through((axes / (variances + 0.05 * variances[0]).sqrt()).T)
-        for hop in (excerpt.longest_hop >> 1, excerpt.longest_hop >> 3):
-            if hop >= SHORTEST_HOP:
-                tiles = excerpt.tiles(hop)[..., 2:]
-                products = tiles[:, None] * tiles.conj()
-                overlap = _impurity(smoothed(products.mean(2, keepdim=True), 0, 0.25))
-                if (
-                    overlap > OVERLAP
-                    and _impurity(smoothed(products, 1 / 3, 0.25)) < TURNS * overlap
-                ):
-                    return True
-        return False
+        hops = excerpt.longest_hop >> 1, excerpt.longest_hop >> 3
+        tilings = [excerpt.tiles(hop)[..., 2:] for hop in hops if hop >= SHORTEST_HOP]
+        return [smoothed(tiles[:, None] * tiles.conj(), 1 / 3, 0.25) for tiles in tilings]
 
     @cached_property
     def _excerpt(self) -> Excerpt:
@@ -109,9 +128,12 @@ def _cumulants(samples: Tensor) -> tuple[float, float]:
     white = axes.T.to(white) @ white
     weighted = white * white.square().sum(0)
     third, fourth = weighted.mean(1).cpu(), moment(weighted, white) - (size + 2) * torch.eye(size)
-    # A slow direction has fewer independent values: one in about Σ ρ(τ)³.
+    # A slow direction has fewer independent values: one in about Σ r(τ)³, for its correlations r.
+    # Noise hides that from the first lag, and the means of long runs show it.
+    run = count // SEGMENTS
     memories = (math.pi / 3 / -correlations.abs().clamp(1e-9, 1 - 1e-9).log()).sqrt()
-    values = count / memories.clamp(min=1)
+    by_runs = run * white.unfold(1, run, run).mean(2).square().mean(1).cpu() / math.sqrt(3)
+    values = count / memories.maximum(by_runs).clamp(min=1)
     chi_square = (fourth.square() * values.maximum(values[:, None])).sum() / (4 * size + 16)
     chi_square += third.square().double() @ values / (2 * size + 4)
     degrees = size * (size + 3) / 2

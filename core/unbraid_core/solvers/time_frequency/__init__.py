@@ -16,6 +16,7 @@ from unbraid_core.cleaning.gaps import bridged, times_with_gaps
 from unbraid_core.progress import Progress, creeping, stage
 from unbraid_core.solvers.discriminator import DEFAULT_WEIGHT, discriminator_loss, weight_of
 from unbraid_core.solvers.time_frequency import gaps
+from unbraid_core.solvers.time_frequency.dependence import swell_apart
 from unbraid_core.solvers.time_frequency.excerpt import Excerpt
 from unbraid_core.solvers.time_frequency.fitting import Fitted, fit_excerpt
 from unbraid_core.solvers.time_frequency.model import Model
@@ -50,6 +51,10 @@ class Fit:
     @property
     def dependent(self) -> bool:
         return self.fitted.coherence > DEPENDENT
+
+    @property
+    def swells_apart(self) -> bool:
+        return swell_apart(self.excerpt, self.fitted.model)
 
 
 @torch.no_grad()

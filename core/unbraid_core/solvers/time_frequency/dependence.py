@@ -8,6 +8,8 @@ from unbraid_core.solvers.time_frequency.tiles import resampled
 
 LONGEST_HOP, RUN = 512, 2
 UNRESOLVED = 2  # frequencies. In the lowest, successive frames hold the same slow swing.
+SEGMENTS = 64
+SWELLING, TOGETHER = 0.45, 0.5  # an envelope's coefficient of variation, and a correlation
 
 
 def coherence(excerpt: Excerpt, model: Model) -> float:
@@ -31,3 +33,12 @@ def coherence(excerpt: Excerpt, model: Model) -> float:
     shares = (products / louder)[min(UNRESOLVED, hop - 1) :].sum(0).div_(hop).clamp(max=1)
     weights = torch.linalg.pinv(model.projection).square().sum(0).float()
     return float(shares.fill_diagonal_(0).amax(1) @ weights / weights.sum())
+
+
+def swell_apart(excerpt: Excerpt, model: Model) -> bool:
+    """Whether two outputs grow loud and quiet, each in its own time. Modes follow one load."""
+    rows = excerpt.through(model.projection).samples
+    length = max(rows.shape[1] // SEGMENTS, 1)
+    envelopes = rows.unfold(1, length, length).norm(dim=2)
+    swelling = envelopes[envelopes.std(1) > SWELLING * envelopes.mean(1)]
+    return len(swelling) > 1 and bool(swelling.corrcoef().amin() < TOGETHER)

@@ -86,9 +86,7 @@ def fit_excerpt(excerpt: Excerpt, count: int, adversary_weight: float, tick: Tic
     if 2 <= rank <= MOST_JOINT and span.loudest(span.noise) > HARMLESS:
         local = span.excerpt.local_covariances(min(2 * span.hop, excerpt.longest_hop))
         noise = span.noise.through(span.projection)
-        rows = normalize(
-            refined(local, rows.inverse(), noise, outputs.rotated == 0, tick).inverse()
-        )
+        rows = normalize(refined(local, rows.inverse(), noise, ~outputs.taken, tick).inverse())
     model = _from_unmixing(span, replace(outputs, unmixing=rows))
     if (misfit := coherence(excerpt, model)) > MISFIT:
         # No one matrix holds at all frequencies, as in an EEG. Tiles give each frequency an equal
@@ -110,9 +108,7 @@ def _span_of(excerpt: Excerpt, count: int, adversary_weight: float, tick: Tick) 
         outputs, colouring @ outputs.unmixing.inverse(), floor, white.length, max(count, 1)
     )
     if not len(spare):
-        return _Span(
-            white, whitening, colouring, outputs, noise, floor
-        )
+        return _Span(white, whitening, colouring, outputs, noise, floor)
     basis = torch.linalg.qr(rows.T).Q.T
     inner, noise = white.through(basis), measured(white, whitening, rows, spare)
     colouring = (colouring @ torch.cat([basis, spare]).inverse())[:, : len(basis)]
@@ -127,16 +123,23 @@ def _from_directions(span: _Span, fewest: int, tick: Tick) -> tuple[Model, int]:
         sparsest_hop(span.excerpt, span.hop),
         max(fewest, MOST_PER_ROW * len(span.projection)),
     )
-    columns, clear = find_directions(span.excerpt, hop, span.loudest(span.most_noise), fewest, most, tick)
+    columns, clear = find_directions(
+        span.excerpt, hop, span.loudest(span.most_noise), fewest, most, tick
+    )
     leaks = columns.new_zeros(columns.shape[1], columns.shape[1])
     return _model(span.colouring @ columns, span.projection, span.most_noise, leaks, hop), clear
 
 
 def _from_unmixing(span: _Span, outputs: Outputs) -> Model:
-    rows, rotated, noise = outputs.unmixing, outputs.rotated, span.noise
+    rows, shapes = outputs.unmixing, outputs.shapes[:, None]
     leaks = leak_variances(span.excerpt, rows, outputs.choice.priors)
-    leaks = leaks.where(rotated == 0, 1 / (rotated * span.excerpt.length)).clamp(max=MOST_LEAK)
-    return _model(span.colouring @ rows.inverse(), rows @ span.projection, noise, leaks, span.hop)
+    information = shapes + shapes.T / (1 + shapes.T)
+    leaks = leaks.where(~outputs.taken, 1 / (information * span.excerpt.length)).clamp(
+        max=MOST_LEAK
+    )
+    return _model(
+        span.colouring @ rows.inverse(), rows @ span.projection, span.noise, leaks, span.hop
+    )
 
 
 def _model(mixing: Tensor, projection: Tensor, noise: Noise, leaks: Tensor, hop: int) -> Model:

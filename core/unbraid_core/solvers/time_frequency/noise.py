@@ -37,7 +37,9 @@ class Noise:
         return matrix * self.variances @ matrix.T
 
 
-def split_off(outputs: Outputs, mixing: Tensor, floor: Noise, samples: int, fewest: int) -> tuple[Tensor, Tensor]:
+def split_off(
+    outputs: Outputs, mixing: Tensor, floor: Noise, samples: int, fewest: int
+) -> tuple[Tensor, Tensor]:
     """The rows that give sources, at least `fewest` if there are so many, and those of noise.
 
     Noise is stationary, and either far weaker than all else, or Gaussian and then white or of one

@@ -21,22 +21,22 @@ SETTLED = 0.5  # nats for each pair of outputs, over the whole excerpt
 class Outputs:
     """As many as the excerpt has rows, each of unit variance. Some may be noise.
 
-    `known` is the priors' information on the rotation of each pair, and `rotated` the adversary's
-    where it had the last word, or else 0. `shapes` is the information in each one's histogram.
+    `known` is the priors' information on the rotation of each pair, and `taken` says where the
+    adversary had the last word. `shapes` is the information in each one's histogram.
     """
 
     unmixing: Tensor
     choice: Choice
     known: Tensor
-    rotated: Tensor
+    taken: Tensor
     shapes: Tensor
     converged: bool
 
     def among(self, inner: Excerpt, rows: Tensor, nearest: Tensor) -> "Outputs":
         """The outputs `nearest` alone, as the `rows` of an excerpt that holds just them."""
-        known, rotated = (pairs[nearest][:, nearest] for pairs in (self.known, self.rotated))
+        known, taken = (pairs[nearest][:, nearest] for pairs in (self.known, self.taken))
         choice = choose_priors(inner, rows, tilings_of(inner))
-        return Outputs(rows, choice, known, rotated, self.shapes[nearest], self.converged)
+        return Outputs(rows, choice, known, taken, self.shapes[nearest], self.converged)
 
 
 def independent_outputs(
@@ -49,12 +49,12 @@ def independent_outputs(
     for _ in range(MOST_ROUNDS):
         rows, curvature = descend(white, rows, choice.priors, STEPS, tolerance / 4, tick)
         rows, known = normalize(rows), rotation_information(curvature)
-        rotation, rotated, shapes = adversary.rotation_of(
+        turned, taken, shapes = adversary.separated(
             rows.float() @ samples, known, adversary_weight, tick
         )
-        rows = normalize(rotation @ rows)
+        rows = normalize(turned @ rows)
         choice, before = choose_priors(white, rows, tilings), loss
         loss = float(choice.entropy.sum() - torch.linalg.slogdet(rows).logabsdet)
         if converged := before - loss <= tolerance:
             break
-    return Outputs(rows, choice, known, rotated, shapes, converged)
+    return Outputs(rows, choice, known, taken, shapes, converged)

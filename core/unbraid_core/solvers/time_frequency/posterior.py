@@ -24,17 +24,17 @@ from unbraid_core.solvers.time_frequency.tiles import (
     to_tiles,
 )
 
-# Each pass: its hop as a multiple of the model's, and its rounds of EM.
+# Each pass: its hop as a multiple of the model's, and its rounds.
 PASSES = ((1, 4), (2, 1), (0.5, 1))
-NEIGHBOURS = 0.3, 0.12  # their weights in time and in frequency
+NEIGHBOURS = 0.28, 0.1  # their weights in time and in frequency
 MARGIN, FEWEST_HOPS = 3, 64  # around a block and in it, in the longest hop
 # A tile costs the cube of its rows. With more, each source is filtered alone.
 MOST_JOINT = 16
 # No variance falls under these shares of the noise, and of the tile's total, which float32 needs.
 OF_NOISE, OF_TOTAL = 0.01, 1e-6
-# With a row for each source, all that is unknown is noise. Counting only this share of it in the
-# next round lets an empty tile fall silent in a few rounds, where plain EM needs dozens.
-OF_UNKNOWN = 0.5
+# With a row for each source, all that is unknown is noise. A gentler correction for it then lets
+# a tile that holds only noise fall silent.
+GENTLE = 0.6
 
 
 def posterior(signals: Tensor, model: Model, progress: Progress) -> tuple[Tensor, Tensor]:
@@ -79,17 +79,16 @@ def _of_tiles(
 ) -> tuple[Tensor, Tensor]:
     """Each tile's posterior mean and variance, from a first guess at the sources' `powers`."""
     alone = 1 / (columns * torch.linalg.solve(noise, columns)).sum(0).float()[:, None, None]
-    counted = OF_UNKNOWN if len(columns) == len(powers) else 1.0
+    exponent = GENTLE if len(columns) == len(powers) else 1.0
     for _ in range(rounds + 1):
         prior = smoothed(powers, *NEIGHBOURS)
         prior += OF_NOISE * alone + OF_TOTAL * prior.sum(0)
         gains, precisions = _solved(tiles, prior, columns, noise)
-        means = gains.mul_(prior[:, None])
-        # Rounding must not leave less than would be unknown if the source were alone.
-        unknown = torch.addcmul(prior, precisions.mul_(prior), prior, value=-1)
-        unknown = unknown.clamp_(min=prior.clamp_(max=alone).div_(2))
-        powers = _powers(means).add_(unknown, alpha=counted)
-    return means, unknown
+        means, known = gains.mul_(prior[:, None]), precisions.mul_(prior).clamp_(1e-3, 1)
+        # MacKay's update: a mean holds only the known share of a source's power.
+        powers = _powers(means).div_(known**exponent)
+    # Rounding must not leave less than would be unknown if the source were alone.
+    return means, (prior * (1 - known)).maximum(prior.minimum(alone) / 2)
 
 
 def _solved(tiles: Tensor, prior: Tensor, columns: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:

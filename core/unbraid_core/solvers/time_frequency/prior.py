@@ -95,7 +95,10 @@ def choose_priors(excerpt: Excerpt, unmixing: Tensor, tilings: tuple[Tiling, ...
     usual = energies_of(runs.blocks(excerpt, unmixing)).median(1, keepdim=True).values / runs.frames
     quietest = (OF_USUAL * usual).clamp(min=OF_VARIANCE)
     fits = [_fit(each, energies_of(each.blocks(excerpt, unmixing)), quietest) for each in tilings]
-    stationary, entropies = (torch.stack([fit[index] for fit in fits]) for index in (1, 2))
+    stationary, entropies = (
+        torch.stack([fit[1] for fit in fits]),
+        torch.stack([fit[2] for fit in fits]),
+    )
     if tilings == IN_TIME:
         # A slow wave's blocks differ in power too, but it is not sparse and would be split.
         entropies[1:] = entropies[1:].where(entropies[0] < stationary[0], torch.inf)

@@ -78,4 +78,5 @@ def _factors(hop: int, device: torch.device) -> tuple[Tensor, Tensor]:
     taper = torch.sin(math.pi * (times + 0.5) / (2 * hop)) * math.sqrt(2 / hop)
     window = torch.polar(taper, -math.pi * times / (2 * hop))
     phases = -math.pi * (hop + 1) / (2 * hop) * (times[:hop] + 0.5)
-    return window.to(torch.complex64), torch.polar(torch.ones_like(phases), phases).cfloat()
+    twiddle = torch.polar(torch.ones_like(phases), phases)
+    return window.to(torch.complex64), twiddle.to(torch.complex64)
