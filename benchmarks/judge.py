@@ -98,7 +98,7 @@ def train(features: Features, labels: np.ndarray, steps: int = STEPS) -> Judge:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--records", type=int, default=6000)
+    parser.add_argument("--records", type=int, default=4200)
     records = parser.parse_args().records
     with ProcessPoolExecutor(initializer=torch.set_num_threads, initargs=(1,)) as pool:
         examples = [each for each in pool.map(example, range(records), chunksize=20) if each]

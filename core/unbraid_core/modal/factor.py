@@ -15,6 +15,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 
 from unbraid_core.modal.spectrum import Poles
 from unbraid_core.modal.windows import FLOOR, SLOTS, Windows
@@ -29,6 +30,7 @@ AT_POLES = np.r_[POLES, GAIN + 1 : GAIN + 1 + SLOTS]  # among the real, then the
 MOST_DAMPING = 0.2
 # Standard deviations under the prior: of the gain's curvature, and of E, per unit of log frequency.
 CURVATURE, LEAN = 1.5, 0.6
+OVERFIT = 1.1  # what errors are, in simulation, over a deviation that rests on so few bands
 NARROWEST = 0.03  # bins
 
 
@@ -130,9 +132,9 @@ class Evaluation:
         self.residuals = np.concatenate([ratios - 1, left.real[:, None], left.imag[:, None]], 1)
         terms = np.log(self.variances / problem.floor[:, None]).sum(1)
         self.terms = (terms + traces / excess + limits * np.log(excess)) * problem.counts
-        self.loss = np.nan_to_num(self.terms.sum(1, float), nan=1e30, posinf=1e30)
-        self.pull = problem.precisions * np.c_[parameters.real, parameters.imag]
-        self.loss += (self.pull * np.c_[parameters.real, parameters.imag]).sum(1) / 2
+        self.prior_gradient = problem.precisions * (values := _real(parameters))
+        prior = (self.prior_gradient * values).sum(1) / 2
+        self.loss = np.fmin(self.terms.sum(1, float) + prior, 1e30)
 
     def jacobian(self, chosen: np.ndarray | slice = slice(None)) -> np.ndarray:
         """How the whitened S moves with each real parameter, (windows, 2 parameters, 4 bands).
@@ -217,24 +219,19 @@ def fit(
     now = Evaluation(problem, parameters)
     loss, dampings = now.loss, np.full(len(live), 0.25, "f")
     information, gradient = _linearised(now, slice(None))
-    diagonal = np.arange(2 * GAIN + 2)
+    sizes = (problem.counts > 0).sum(1).clip(1)
     for step in range(steps):
         tick()
-        scale = information[:, diagonal, diagonal]
-        matrix = information.copy()
-        matrix[:, diagonal, diagonal] += dampings[:, None] * (scale + 0.1) + 1e-4
-        matrix[:, AT_POLES, AT_POLES] += _held(problem, parameters[live], gradient[:, AT_POLES])
-        if step < 2:  # the start is wrong under a shared load, and would drag the poles away
-            matrix[:, AT_POLES, AT_POLES] += 1e9
-        change = np.linalg.solve(matrix, gradient[..., None])[..., 0]
+        ridge = dampings[:, None] * (np.einsum("wii->wi", information) + 0.1) + 1e-4
+        # At first the poles are held: under a shared load the start would drag them away.
+        ridge[:, AT_POLES] += _held(problem, parameters[live], gradient) if step > 1 else 1e9
+        change = _solved(information, ridge, gradient)
         trial = _moved(problem, parameters[live], change)
         tried = Evaluation(problem, trial)
         gain = loss - tried.loss
         better = gain > 0
         parameters[live[better]], loss = trial[better], np.minimum(loss, tried.loss)
-        scatter = (tried.weighted_residuals()[:, :2] ** 2).sum(2).max(1) / (problem.counts > 0).sum(
-            1
-        ).clip(1)
+        scatter = (tried.weighted_residuals()[:, :2] ** 2).sum(2).max(1) / sizes[live]
         settled = (np.abs(gain) < tolerance * scatter.clip(1e-3, 10)) & (dampings < 0.1)
         dampings = np.where(better, dampings / 2, dampings * 4)
         going = ~settled & (dampings < 100)
@@ -243,13 +240,8 @@ def fit(
         if (moved := better & going).any():
             information[moved], gradient[moved] = _linearised(tried, moved)
         if not going.all():
-            problem, live, loss, dampings = (
-                problem[going],
-                live[going],
-                loss[going],
-                dampings[going],
-            )
-            information, gradient = information[going], gradient[going]
+            problem, live, loss = problem[going], live[going], loss[going]
+            dampings, information, gradient = dampings[going], information[going], gradient[going]
     return parameters
 
 
@@ -275,7 +267,11 @@ def pole_deviations(at: Evaluation) -> np.ndarray:
     weights = squares + 2 * squares.mean(3, keepdims=True) + 1e-300
     residuals = at.weighted_residuals()[:, None] ** 2
     scatter = (weights * residuals).sum(3) / (weights * (freedom[:, None] + 0.01)).sum(3)
-    return np.sqrt((scatter * squares.sum(3)).sum(2) + by_prior).T
+    # A load in bursts ties neighbouring bands together (Newey and West).
+    own = at.weighted_residuals()
+    ties = sum((own[..., lag:] * own[..., :-lag]).sum((1, 2)) for lag in (1, 2))
+    ties = 1 + 2 * (ties / ((own**2).sum((1, 2)) + 1e-30)).clip(0)
+    return OVERFIT * np.sqrt(ties[:, None] * (scatter * squares.sum(3)).sum(2) + by_prior).T
 
 
 def _linearised(at: Evaluation, chosen: np.ndarray | slice) -> tuple[np.ndarray, np.ndarray]:
@@ -284,16 +280,26 @@ def _linearised(at: Evaluation, chosen: np.ndarray | slice) -> tuple[np.ndarray,
     residuals = at.weighted_residuals()[chosen].reshape(len(jacobian), -1, 1)
     information = jacobian @ jacobian.mT
     np.einsum("wii->wi", information)[:] += at.problem.precisions[chosen]
-    return information, (jacobian @ residuals)[..., 0] - at.pull[chosen]
+    return information, (jacobian @ residuals)[..., 0] - at.prior_gradient[chosen]
 
 
 def _held(problem: Problem, parameters: np.ndarray, gradient: np.ndarray) -> np.ndarray:
     """Curvature that keeps a weak pole's step short, and one at its bound where it is."""
-    now, low, high = (
-        np.c_[each.real, each.imag]
-        for each in (parameters[:, POLES], problem.lowest, problem.highest)
-    )
+    now, low, high = map(_real, (parameters[:, POLES], problem.lowest, problem.highest))
+    gradient = gradient[:, AT_POLES]
     return np.where(np.where(gradient > 0, now >= high, now <= low), 1e9, np.abs(gradient))
+
+
+def _solved(information: np.ndarray, ridge: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+    """The damped step, or none where rounding spoils it. numpy would solve in double precision."""
+    matrices = torch.from_numpy(information) + torch.from_numpy(ridge).diag_embed()
+    roots, failed = torch.linalg.cholesky_ex(matrices)
+    steps = torch.cholesky_solve(torch.from_numpy(gradient)[..., None], roots)[..., 0]
+    return steps.masked_fill_(failed[:, None] > 0, 0).numpy()
+
+
+def _real(values: np.ndarray) -> np.ndarray:
+    return np.concatenate([values.real, values.imag], 1)
 
 
 def _moved(problem: Problem, parameters: np.ndarray, change: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 import scipy
 from scipy.special import expit, logit
 
-from unbraid_core.modal.features import features_of
+from unbraid_core.modal.features import Features, features_of
 from unbraid_core.modal.judge import LINE, MODE, NEITHER, trained_judge
 from unbraid_core.modal.scan import poles_near
 from unbraid_core.modal.search import Fitted, search, settle
@@ -21,6 +21,8 @@ from unbraid_core.types.result import Kind
 NEAR = 0.03  # how far a mode may be from where it is expected, as a share of its frequency
 # What it is worth, in nats, that a mode was seen here before, and at most that a count was given.
 SEEN_BEFORE, COUNTED = 1.5, 3.0
+SURELY_NEITHER = 0.9
+STEADY = -2.5  # a `wide_steadiness` at which the amplitude varies by a fifth
 BEYOND = 1.6  # the search goes this far past a band, so that its edge moves nothing inside
 
 
@@ -74,11 +76,14 @@ def identify(periodogram: Periodogram, hints: Hints, tick: Tick) -> list[Peak]:
         poles, chosen = _with_given(spectrum, poles, given)
     if not len(poles):
         return []
-    fitted, chances = _judged(spectrum, poles, expected, tick)
-    # A satellite takes part of its mode's width, so the mode is fitted again without it.
-    if (satellites := _satellites(fitted.poles, chances) & ~chosen).any():
-        fitted, chances = _judged(spectrum, fitted.poles[~satellites], expected, tick)
-        chosen = chosen[~satellites]
+    fitted, features, chances = _judged(spectrum, poles, expected, tick)
+    # False poles take part of a mode's width, and narrow its window. So fit again without them.
+    false = _satellites(fitted.poles, chances) | _leakage(fitted, features)
+    if (fitted.windows.members[chances[:, MODE] > 0.05, 1:] >= 0).any():
+        false |= chances[:, NEITHER] > SURELY_NEITHER
+    if (false := false & ~chosen).any() and not false.all():
+        fitted, _, chances = _judged(spectrum, fitted.poles[~false], expected, tick)
+        chosen = chosen[~false]
     centres = fitted.poles.frequencies
     confidences, lines = chances[:, MODE], chances[:, LINE] > 0.5 * (1 - chances[:, MODE])
     if len(given):
@@ -96,10 +101,11 @@ def identify(periodogram: Periodogram, hints: Hints, tick: Tick) -> list[Peak]:
 
 def _judged(
     spectrum: Spectrum, poles: Poles, expected: np.ndarray, tick: Tick
-) -> tuple[Fitted, np.ndarray]:
+) -> tuple[Fitted, Features, np.ndarray]:
     fitted = settle(spectrum, poles, tick)
     seen_before = (np.abs(fitted.poles.frequencies[:, None] / expected - 1) < NEAR).any(1)
-    return fitted, trained_judge().chances(features_of(spectrum, fitted), SEEN_BEFORE * seen_before)
+    features = features_of(spectrum, fitted)
+    return fitted, features, trained_judge().chances(features, SEEN_BEFORE * seen_before)
 
 
 def _satellites(poles: Poles, chances: np.ndarray) -> np.ndarray:
@@ -110,6 +116,15 @@ def _satellites(poles: Poles, chances: np.ndarray) -> np.ndarray:
     )
     hosts = overlap & (mac(poles.shapes, poles.shapes) > 0.8) & (chances[:, MODE] >= 0.5)
     return (chances[:, NEITHER] > 0.5) & hosts.any(1)
+
+
+def _leakage(fitted: Fitted, features: Features) -> np.ndarray:
+    """The poles that are only the side lobes of a steady line, in a record with little noise."""
+    poles = fitted.poles
+    apart = np.abs(poles.frequencies[:, None] - poles.frequencies)
+    lobes = fitted.heights / (1 + apart**2) * mac(poles.shapes, poles.shapes)
+    lines = (features["wide_steadiness"] < STEADY) & (fitted.heights > 20 * fitted.heights[:, None])
+    return (lobes * lines > fitted.heights[:, None]).any(1)
 
 
 def _with_given(spectrum: Spectrum, poles: Poles, given: np.ndarray) -> tuple[Poles, np.ndarray]:

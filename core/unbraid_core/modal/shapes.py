@@ -5,7 +5,7 @@ import numpy as np
 
 def unit_rows(rows: np.ndarray) -> np.ndarray:
     """Each row at unit length. NaN stays NaN, and a row of zeros stays zero."""
-    lengths = np.hypot.reduce(np.nan_to_num(np.abs(rows)), axis=-1, keepdims=True, initial=0)
+    lengths = np.hypot.reduce(np.fmax(np.abs(rows), 0), axis=-1, keepdims=True, initial=0)
     return rows / np.where(lengths > 0, lengths, 1)
 
 
@@ -15,7 +15,7 @@ def mac(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     A NaN is a channel that was not measured, and is left out of both shapes.
     """
     has_first, has_second = (np.isfinite(rows).astype(float) for rows in (first, second))
-    first, second = np.nan_to_num(unit_rows(first)), np.nan_to_num(unit_rows(second))
+    first, second = (np.where(np.isfinite(rows), unit_rows(rows), 0) for rows in (first, second))
     lengths = (np.abs(first) ** 2 @ has_second.T) * (has_first @ np.abs(second.T) ** 2)
     return (np.abs(first @ second.conj().T) ** 2 / lengths.clip(1e-300)).clip(0, 1)
 

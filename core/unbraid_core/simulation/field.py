@@ -61,9 +61,9 @@ def field_record(seed: int) -> FieldRecord:
 
     # Displacement, velocity and acceleration, each with a resonance of the same height.
     orders = np.full(channels, rng.choice([2, 2, 2, 2, 1, 0]))
-    orders[: channels // 2] -= rng.random() < 0.1 and orders[0] > 0
+    orders[: channels // 2] -= rng.random() < 0.2 and orders[0] > 0
     turns = (1j * np.sqrt(1 - damping**2) - damping)[:, None] ** orders
-    columns = shapes * turns * (2 * np.pi * frequencies[:, None]) ** rng.uniform(0, 1)
+    columns = shapes * turns * (2 * np.pi * frequencies[:, None]) ** rng.uniform(-0.2, 1.6)
     forces = reach @ loads
     signals = (columns.T @ (states - forces / 2)).imag
     signals += (-columns / (2 * np.pi * frequencies[:, None]) * (orders == 2)).real.T @ forces
@@ -111,7 +111,7 @@ def _poles(rng: Generator, load: str, samples: int) -> tuple[np.ndarray, np.ndar
     if load == "earthquake":
         usual, cycles = between(rng, 5e-3, 6e-2), between(rng, 25, 400)
     first = min(cycles / samples, 0.15)
-    count = int(between(rng, 1.5, 22))
+    count = int(between(rng, 1.5, 28))
     gaps = rng.gamma(2.5, 0.4, count) * between(rng, 0.3, 2.5)
     gaps = np.where(rng.random(count) < 0.12, gaps * between(rng, 0.02, 0.2), gaps)
     frequencies = first * (1 + np.append(0, np.cumsum(gaps[1:]))) ** rng.uniform(1, 1.3)
@@ -195,11 +195,11 @@ def _clearances(
 
 
 def _no_structure(rng: Generator, channels: int, samples: int) -> FieldRecord:
-    drawn = [clutter.other_signal(rng, samples) for _ in range(rng.integers(1, 5))]
+    drawn = [clutter.other_signal(rng, samples) for _ in range(rng.choice([1, 1, 2, 3, 4]))]
     signals = rng.standard_normal((channels, len(drawn))) @ np.array([each for each, _ in drawn])
     white = rng.random() < 0.6
     noise = rng.standard_normal(signals.shape) if white else clutter.noise(rng, channels, samples)
-    signals = (rng.random() > 0.1) * signals + between(rng, 1e-4, 0.3) * noise
+    signals = (rng.random() > 0.1) * signals + between(rng, 1e-6, 1) ** 0.7 * 0.3 * noise
     none, lines = np.zeros(0), np.vstack([each for _, each in drawn])
     signals = signals if white else clutter.logged(rng, signals, 0.02, 0.1)
     shapes = np.zeros((0, channels))

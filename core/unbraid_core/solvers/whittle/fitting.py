@@ -113,16 +113,8 @@ def _search(task: Task, whole: Tensor, record: Reduced, tick: Tick) -> tuple[Sea
         peaks = identify(searched, hints, tick)
     periodogram = _within(periodogram, band_of(task))
     modes_only = bool(task.needs_modes or task.spec.band or hints.given)
-    search = Search(
-        periodogram,
-        modelled(peaks, periodogram),
-        hints,
-        kernels,
-        modes_only,
-        task.with_arrays,
-        tick,
-    )
-    return search, peaks
+    chosen = modelled(peaks, periodogram)
+    return Search(periodogram, chosen, hints, kernels, modes_only, tick), peaks
 
 
 def _within(periodogram: Periodogram, band: tuple[float, float] | None) -> Periodogram:

@@ -30,8 +30,7 @@ MOST_PEAKS_IN_WHITE = 40
 class Search:
     """A model of `peaks` has their components first, in order.
 
-    With `modes_only`, what lies beside the modes is noise. With `responses`, the model must serve
-    for the modes' responses too, which their tails matter to.
+    With `modes_only`, what lies beside the modes is noise.
     """
 
     periodogram: Periodogram
@@ -39,7 +38,6 @@ class Search:
     hints: Hints
     kernels: tuple[Kernel, ...]
     modes_only: bool
-    responses: bool
     tick: Tick
 
     @property
@@ -62,9 +60,7 @@ class Search:
         few = loud and peaked.model.count <= FEW_PEAKS
         if self._is_mixture(peaked, loud):
             return self._broadband_fit
-        best = peaked
-        if few or self.responses or not self._is_structure:
-            best = self._best_noise(peaked, few)
+        best = self._best_noise(peaked, few)
         if few and self._broadband_suffices(best.cost, peaked.bands):
             return self._broadband_fit
         if self.count is None or (short := self.count - len(self.sources(best, 0))) <= 0:
@@ -105,7 +101,7 @@ class Search:
         model = model_of(self.peaks, self.periodogram)
         bands = resolving(self.periodogram, model)
         if self._is_structure:
-            return fit_loads(model, bands, 8 if self.responses else 3, self.tick)
+            return fit_loads(model, bands, 5, self.tick)
         return optimise(model, bands, 20, 0.2 * model.count, tick=self.tick, damping=0.02)
 
     def _broad(self, bands: Bands) -> BroadSearch:
