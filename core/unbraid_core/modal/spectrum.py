@@ -139,6 +139,8 @@ def _comb(periodogram: Periodogram) -> tuple[np.ndarray, np.ndarray] | None:
     logs = np.log(power + np.float32(1e-30))
     if (spacing := _spacing(logs)) is None:
         return None
+    if abs(spacing / periodogram.lobe_spacing - 1) < 0.03:  # the taper's comb, beside a clean line
+        return None
     logs = logs - ndimage.gaussian_filter1d(logs, spacing)
     teeth = (periodogram.first + np.arange(len(logs))) / spacing
     phases = max(8, round(1.5 * spacing))

@@ -15,6 +15,7 @@ from unbraid_core.limits import most_sources
 from unbraid_core.pipeline.assembly import NOT_FINITE, Assembly
 from unbraid_core.pipeline.validation import check
 from unbraid_core.progress import Progress
+from unbraid_core.solvers.whittle import modes_of
 from unbraid_core.types.catalogue import METHODS
 from unbraid_core.types.record import Record
 from unbraid_core.types.request import Keep
@@ -43,7 +44,7 @@ class Fitter:
     def summarise(self, record: Record, spec: Spec, progress: Progress) -> Summary:
         """The summary alone: no arrays, no model and nothing to plot."""
         with _as_fit_failed():
-            return self._solve(methods.run, record, spec, progress, "summary").summary()
+            return self._solve(modes_of, record, spec, progress, "summary").summary()
 
     def _solve(
         self, method: Method, record: Record, spec: Spec, progress: Progress, keep: Keep

@@ -84,6 +84,7 @@ class Periodogram:
             samples - rise - flank + float(torch.cat(ramps).pow(power).sum()) for power in (2, 4)
         )
         self.effective_share = present * energy**2 / fourth / size
+        self.lobe_spacing = size / flank  # in bins
         self.leakage = Leakage(1 / energy, 1.2 * math.pi / flank)
         self.first, self.count = 1, (size - 1) // 2
         self.coefficients = signals.new_empty(len(signals), self.count, dtype=torch.complex64)
