@@ -13,9 +13,10 @@ import numpy as np
 import torch
 from scipy.optimize import linear_sum_assignment
 
-from unbraid_core.modal.features import Features, features_of
-from unbraid_core.modal.judge import LINE, MODE, NEITHER, Judge
-from unbraid_core.modal.search import Fitted, search, settle
+from unbraid_core.modal.fit.fitted import Fitted
+from unbraid_core.modal.judge.features import Features, features_of
+from unbraid_core.modal.judge.network import LINE, MODE, NEITHER, Judge
+from unbraid_core.modal.search import search, settle
 from unbraid_core.modal.shapes import mac
 from unbraid_core.modal.spectrum import Poles, Spectrum
 from unbraid_core.simulation.field import FieldRecord, field_record

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 import torch
 
-from unbraid_core.modal import factor
-from unbraid_core.modal.search import fit_poles
+from unbraid_core.modal.fit import factor
+from unbraid_core.modal.fit.fitted import fit_poles
 from unbraid_core.modal.spectrum import Poles, Spectrum
 from unbraid_core.simulation import vibrate
 from unbraid_core.spectra.periodogram import Periodogram

@@ -7,10 +7,11 @@ import numpy as np
 import scipy
 from scipy.special import expit, logit
 
-from unbraid_core.modal.features import Features, features_of
-from unbraid_core.modal.judge import LINE, MODE, NEITHER, trained_judge
-from unbraid_core.modal.scan import poles_near
-from unbraid_core.modal.search import Fitted, search, settle
+from unbraid_core.modal.fit.fitted import Fitted
+from unbraid_core.modal.judge.features import Features, features_of
+from unbraid_core.modal.judge.network import LINE, MODE, NEITHER, trained_judge
+from unbraid_core.modal.propose.scan import poles_near
+from unbraid_core.modal.search import search, settle
 from unbraid_core.modal.shapes import mac
 from unbraid_core.modal.spectrum import Poles, Spectrum
 from unbraid_core.progress import Tick

@@ -7,30 +7,25 @@ inputs reaches it. Independent modes have orthogonal loads; under one shaker, a 
 blow they are parallel. D + x E holds noise and far modes, for x from -1 to 1 across the window. The
 gain g, with ln g quadratic in log frequency, holds the load's colour and any filter.
 
-The fit is Fisher scoring with Levenberg-Marquardt damping. Matrices are 2 x 2 with the bands last,
-so that all their algebra is elementwise.
+Matrices are 2 x 2 with the bands last, so that all their algebra is elementwise.
 """
 
 import math
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 
+from unbraid_core.modal.fit.windows import FLOOR, SLOTS, Windows
 from unbraid_core.modal.spectrum import Poles
-from unbraid_core.modal.windows import FLOOR, SLOTS, Windows
-from unbraid_core.progress import Tick
 
 # The complex parameters of a window. A pole is -ln a + i f / a₀, counted from where it started,
 # and the gain's real and imaginary parts are its slope and its curvature.
 POLES, SHAPES, LOADS = slice(0, SLOTS), slice(SLOTS, 3 * SLOTS), slice(3 * SLOTS, 5 * SLOTS)
 DIRECT, SLOPE = slice(5 * SLOTS, 5 * SLOTS + 4), slice(5 * SLOTS + 4, 5 * SLOTS + 8)
 GAIN = 5 * SLOTS + 8
-AT_POLES = np.r_[POLES, GAIN + 1 : GAIN + 1 + SLOTS]  # among the real, then the imaginary parts
 MOST_DAMPING = 0.2
 # Standard deviations under the prior: of the gain's curvature, and of E, per unit of log frequency.
 CURVATURE, LEAN = 1.5, 0.6
-OVERFIT = 1.1  # what errors are, in simulation, over a deviation that rests on so few bands
 NARROWEST = 0.03  # bins
 
 
@@ -132,7 +127,7 @@ class Evaluation:
         self.residuals = np.concatenate([ratios - 1, left.real[:, None], left.imag[:, None]], 1)
         terms = np.log(self.variances / problem.floor[:, None]).sum(1)
         self.terms = (terms + traces / excess + limits * np.log(excess)) * problem.counts
-        self.prior_gradient = problem.precisions * (values := _real(parameters))
+        self.prior_gradient = problem.precisions * (values := as_real(parameters))
         prior = (self.prior_gradient * values).sum(1) / 2
         self.loss = np.fmin(self.terms.sum(1, float) + prior, 1e30)
 
@@ -181,135 +176,8 @@ class Evaluation:
         return self.residuals * np.sqrt(self.problem.counts)[:, None]
 
 
-def start(problem: Problem, shapes: np.ndarray) -> np.ndarray:
-    """Independent peaks on a sloping background. `shapes` is (windows, SLOTS, 2)."""
-    spectra, size = problem.spectra.reshape(len(shapes), 4, -1), len(shapes)
-    heights = 1 / (1 + problem.offsets.imag**2)
-    logs, along = np.log(problem.floor), problem.bends[:, 0]
-    away = np.minimum(problem.counts, 4) * (1 - heights.max(1)) ** 4 * np.gradient(along, axis=1)
-    away = away.clip(0) + 1e-9
-    along = along - np.average(along, 1, away, keepdims=True)
-    gains = (away * along * logs).sum(1) / (away * (along**2 + 0.05)).sum(1) / 2
-    level = np.exp(2 * gains[:, None] * problem.bends[:, 0])
-    spectra = spectra / level[:, None]
-    totals = problem.floor + np.roll(problem.floor, 1, 1) + np.roll(problem.floor, -1, 1)
-    weights = np.concatenate([(level / totals)[:, None], heights**2], 1) * problem.counts[:, None]
-    means = (weights / weights.sum(2, keepdims=True).clip(1e-30)) @ spectra.mT
-    means = means.reshape(size, SLOTS + 1, 2, 2).astype(complex)
-    direct = np.linalg.cholesky(means[:, 0] * (1 + 1e-4 * np.eye(2)) + 1e-9 * np.eye(2))
-    whitener = np.linalg.inv(direct)
-    axes = shapes @ whitener.mT + 1e-20
-    axes /= np.linalg.norm(axes, axis=2, keepdims=True)
-    filters = axes.conj() @ whitener
-    ratios = np.einsum("wki,wkij,wkj->wk", filters, means[:, 1:], filters.conj()).real
-    sizes = np.sqrt(np.sqrt(1.3 * ratios.clip(1.2)) - 1)[..., None]
-    parameters = np.zeros((size, GAIN + 1), "F")
-    parameters[:, SHAPES] = (axes @ direct.mT * sizes).reshape(size, -1)
-    parameters[:, LOADS] = (axes.conj() * sizes).reshape(size, -1)
-    parameters[:, DIRECT] = direct.reshape(size, 4)
-    parameters[:, GAIN] = gains
-    return parameters
-
-
-def fit(
-    problem: Problem, parameters: np.ndarray, steps: int, tolerance: float, tick: Tick
-) -> np.ndarray:
-    """Step each window until it gains less than `tolerance` times its residuals' own scatter."""
-    parameters, live = parameters.copy(), np.arange(len(parameters))
-    now = Evaluation(problem, parameters)
-    loss, dampings = now.loss, np.full(len(live), 0.25, "f")
-    information, gradient = _linearised(now, slice(None))
-    sizes = (problem.counts > 0).sum(1).clip(1)
-    for step in range(steps):
-        tick()
-        ridge = dampings[:, None] * (np.einsum("wii->wi", information) + 0.1) + 1e-4
-        # At first the poles are held: under a shared load the start would drag them away.
-        ridge[:, AT_POLES] += _held(problem, parameters[live], gradient) if step > 1 else 1e9
-        change = _solved(information, ridge, gradient)
-        trial = _moved(problem, parameters[live], change)
-        tried = Evaluation(problem, trial)
-        gain = loss - tried.loss
-        better = gain > 0
-        parameters[live[better]], loss = trial[better], np.minimum(loss, tried.loss)
-        scatter = (tried.weighted_residuals()[:, :2] ** 2).sum(2).max(1) / sizes[live]
-        settled = (np.abs(gain) < tolerance * scatter.clip(1e-3, 10)) & (dampings < 0.1)
-        dampings = np.where(better, dampings / 2, dampings * 4)
-        going = ~settled & (dampings < 100)
-        if step == steps - 1 or not going.any():
-            break
-        if (moved := better & going).any():
-            information[moved], gradient[moved] = _linearised(tried, moved)
-        if not going.all():
-            problem, live, loss = problem[going], live[going], loss[going]
-            dampings, information, gradient = dampings[going], information[going], gradient[going]
-    return parameters
-
-
-def pole_deviations(at: Evaluation) -> np.ndarray:
-    """Of the two parts of each window's own pole, (2, windows), by the sandwich estimator.
-
-    The residuals' variance is taken from the window itself, for each of their four components, and
-    most from the bands that bear on the pole. So it is right under bursts, and under one blow.
-    """
-    jacobian = at.jacobian().astype(float)
-    information = jacobian @ jacobian.mT
-    diagonal = np.arange(2 * GAIN + 2)
-    information[:, diagonal, diagonal] *= 1 + 1e-6
-    information[:, diagonal, diagonal] += 1e-3 + at.problem.precisions
-    inverse = np.linalg.inv(information)
-    influences = inverse @ jacobian
-    by_prior = (inverse[:, [0, GAIN + 1]] ** 2 * at.problem.precisions[:, None]).sum(2)
-    shape = at.residuals.shape
-    freedom = (at.problem.counts > 0.3)[:, None] * (
-        1 - (influences * jacobian).sum(1).reshape(shape)
-    )
-    squares = influences[:, [0, GAIN + 1]].reshape(shape[0], 2, *shape[1:]) ** 2
-    weights = squares + 2 * squares.mean(3, keepdims=True) + 1e-300
-    residuals = at.weighted_residuals()[:, None] ** 2
-    scatter = (weights * residuals).sum(3) / (weights * (freedom[:, None] + 0.01)).sum(3)
-    # A load in bursts ties neighbouring bands together (Newey and West).
-    own = at.weighted_residuals()
-    ties = sum((own[..., lag:] * own[..., :-lag]).sum((1, 2)) for lag in (1, 2))
-    ties = 1 + 2 * (ties / ((own**2).sum((1, 2)) + 1e-30)).clip(0)
-    return OVERFIT * np.sqrt(ties[:, None] * (scatter * squares.sum(3)).sum(2) + by_prior).T
-
-
-def _linearised(at: Evaluation, chosen: np.ndarray | slice) -> tuple[np.ndarray, np.ndarray]:
-    """The Fisher information, and minus the loss's gradient."""
-    jacobian = at.jacobian(chosen)
-    residuals = at.weighted_residuals()[chosen].reshape(len(jacobian), -1, 1)
-    information = jacobian @ jacobian.mT
-    np.einsum("wii->wi", information)[:] += at.problem.precisions[chosen]
-    return information, (jacobian @ residuals)[..., 0] - at.prior_gradient[chosen]
-
-
-def _held(problem: Problem, parameters: np.ndarray, gradient: np.ndarray) -> np.ndarray:
-    """Curvature that keeps a weak pole's step short, and one at its bound where it is."""
-    now, low, high = map(_real, (parameters[:, POLES], problem.lowest, problem.highest))
-    gradient = gradient[:, AT_POLES]
-    return np.where(np.where(gradient > 0, now >= high, now <= low), 1e9, np.abs(gradient))
-
-
-def _solved(information: np.ndarray, ridge: np.ndarray, gradient: np.ndarray) -> np.ndarray:
-    """The damped step, or none where rounding spoils it. numpy would solve in double precision."""
-    matrices = torch.from_numpy(information) + torch.from_numpy(ridge).diag_embed()
-    roots, failed = torch.linalg.cholesky_ex(matrices)
-    steps = torch.cholesky_solve(torch.from_numpy(gradient)[..., None], roots)[..., 0]
-    return steps.masked_fill_(failed[:, None] > 0, 0).numpy()
-
-
-def _real(values: np.ndarray) -> np.ndarray:
+def as_real(values: np.ndarray) -> np.ndarray:
     return np.concatenate([values.real, values.imag], 1)
-
-
-def _moved(problem: Problem, parameters: np.ndarray, change: np.ndarray) -> np.ndarray:
-    step = change[:, : GAIN + 1] + 1j * change[:, GAIN + 1 :]
-    moved = parameters + step
-    poles, low, high = moved[:, POLES], problem.lowest, problem.highest
-    moved[:, POLES] = poles.real.clip(low.real, high.real) + 1j * poles.imag.clip(
-        low.imag, high.imag
-    )
-    return moved
 
 
 def _precisions(windows: Windows, spectra: np.ndarray) -> np.ndarray:

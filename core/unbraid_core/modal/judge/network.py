@@ -1,7 +1,7 @@
 """One small calibrated model says what each fitted pole is.
 
 It is a network with one hidden layer. `python -m benchmarks.judge` trains it on simulated records
-alone, and writes judge.json.
+alone, and writes weights.json.
 """
 
 from dataclasses import dataclass
@@ -12,9 +12,9 @@ import numpy as np
 import orjson
 from scipy.special import softmax
 
-from unbraid_core.modal.features import Features
+from unbraid_core.modal.judge.features import Features
 
-FILE = Path(__file__).with_name("judge.json")
+FILE = Path(__file__).with_name("weights.json")
 NEITHER, MODE, LINE = range(3)  # a bump or a satellite; a resonance; a machine's line
 # A feature further than this many standard deviations from the simulator's mean says no more.
 FURTHEST = 4.0

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from unbraid_core.modal import envelopes
-from unbraid_core.modal.search import Fitted
+from unbraid_core.modal.fit.fitted import Fitted
+from unbraid_core.modal.judge import envelopes
 from unbraid_core.modal.shapes import mac, mpc
 from unbraid_core.modal.spectrum import Spectrum
 

@@ -1,0 +1,1 @@
+"""Fit each pole by the likelihood of modes that share their loads."""

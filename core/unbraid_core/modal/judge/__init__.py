@@ -1,0 +1,1 @@
+"""Say how likely each fitted pole is to be a mode."""
