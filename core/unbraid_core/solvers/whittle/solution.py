@@ -20,6 +20,7 @@ from unbraid_core.spectra.leakage import Leakage
 from unbraid_core.types.task import Found
 
 SKETCH_POINTS = 400
+HIDDEN_OVERTONES = 0.5  # of the noise along a periodic source's column
 # The stored columns of `names` and `facts`. A new one goes last, since older models lack it.
 NAMES = ("kind", "prior")
 FACTS = (
@@ -117,6 +118,11 @@ def solution_of(
         evaluation.densities[:, :, 0] * (weights == 0).all(0)[:, None], bands.centres, 0.0
     )
     noise = _variances(evaluation, rest[0])
+    if not model.noise.local:
+        # A periodic source's weakest overtones lie in the noise, where no component holds them.
+        periodic = noise.new_tensor([group.kind == "harmonic" for group in groups])
+        hidden = HIDDEN_OVERTONES / (mixing.abs().square() / noise[:, None]).sum(0)
+        parameter_variances = parameter_variances + (periodic * hidden).nan_to_num().clamp(max=1)
     if band is not None:
         noise += (1 - _variances(evaluation, bands.spectra)).clamp(min=0)
     return Solution(
