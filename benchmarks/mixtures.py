@@ -60,6 +60,12 @@ def matrix(rng: Generator, outputs: int, inputs: int) -> np.ndarray:
     return left * np.linspace(1.4, 0.7, len(right)) @ right
 
 
+def uniform_matrix(rng: Generator, size: int) -> np.ndarray:
+    """The best conditioned of four matrices with uniform entries and unit columns."""
+    drawn = rng.uniform(-1, 1, (4, size, size))
+    return min(drawn / np.linalg.norm(drawn, axis=1, keepdims=True), key=np.linalg.cond)
+
+
 def mix(
     rng: Generator, sources: np.ndarray, layers: int, channels: int = 0, curve: Curve = kink
 ) -> np.ndarray:
@@ -119,6 +125,27 @@ def segmented(
     noise = (rng.normal if gaussian else rng.laplace)(size=(sources, samples))
     planted, labels = _swelling(rng, noise, segments)
     return Planted(mix(rng, planted, layers, channels, curve), planted, labels)
+
+
+def shifting(seed: int, sources: int = 5, samples: int = 40_000, layers: int = 3) -> Planted:
+    """The set-up of Khemakhem et al. for iVAE: Gaussian sources with a mean and scale per label."""
+    rng = default_rng(seed)
+    labels = np.arange(samples) * 40 // samples
+    means, scales = rng.uniform(-5, 5, (sources, 40)), rng.uniform(0.5, 3, (sources, 40))
+    planted = rng.normal(means[:, labels], scales[:, labels])
+    weights = uniform_matrix(rng, sources)
+    rows = weights @ planted
+    for _ in range(layers - 1):
+        rows = weights @ (rows / 10 + np.tanh(rows))
+    return Planted(unit(rows), planted, labels)
+
+
+def ill_conditioned(case: Planted, seed: int, layers: int) -> Planted:
+    """A case's sources behind the mixing of Hyvärinen and Morioka's TCL and PCL papers."""
+    rng, rows = default_rng(seed), unit(case.sources)
+    for layer in range(layers):
+        rows = uniform_matrix(rng, len(rows)) @ (kink(rows) if layer else rows)
+    return Planted(unit(rows), case.sources, case.labels)
 
 
 def sparse_steps(seed: int, sources: int = 5, samples: int = 65_536, layers: int = 3) -> Planted:

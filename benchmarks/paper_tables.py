@@ -1,6 +1,6 @@
 """Tables 1 and 2 of Wei and Sun on three sources of our own, since theirs are not published.
 
-python -m benchmarks.paper_tables [--seeds 10] [--samples 500]
+python -m benchmarks.paper_tables [--seeds 10] [--samples 500] [--sweep]
 """
 
 import argparse
@@ -15,6 +15,7 @@ from unbraid_core import Spec, make_record, separate
 LENGTH_SCALES = (25.0, 8.0, 2.5)
 NOISE = 0.02
 METHODS = ("gp-avae", "half-vae", "half-avae")
+SWEEP = {"separation": (1, 100), "length": (1, 30), "variance": (100, 10_000)}
 # Each source's RMSE in the paper, underdetermined: Table 1 without EE, and Table 2 with it.
 PUBLISHED = {
     ("gp-avae", False): (0.8494, 0.4021, 0.6941),
@@ -66,7 +67,7 @@ def errors(means: np.ndarray, sources: np.ndarray) -> np.ndarray:
     return np.sqrt(2 - 2 * np.abs(match(means, sources)[1]))
 
 
-def as_published(method: str, enhancement: bool) -> Spec:
+def as_published(method: str, enhancement: bool | dict[str, float]) -> Spec:
     return Spec(
         method=method,
         sources=3,
@@ -109,13 +110,29 @@ def print_table(channels: int, seeds: int, samples: int) -> None:
     print_row("Best possible", np.array([errors(c.best_possible(), c.sources) for c in cases]))
 
 
+def print_sweep(seeds: int, samples: int) -> None:
+    """Half-AVAE on two channels, with one External Enhancement weight on at a time."""
+    cases = [mixture(seed, 2, samples) for seed in range(seeds)]
+    without = fitted(cases, as_published("half-avae", False)).mean(1)
+    print(f"Without EE: {without.mean():.3f}\n\n| Weight | Value | Change in RMSE |\n|---|---|---|")
+    for name, values in SWEEP.items():
+        for value in values:
+            change = fitted(cases, as_published("half-avae", {name: value})).mean(1) - without
+            error = change.std(ddof=1) / seeds**0.5
+            print(f"| `{name}` | {value:g} | {change.mean():+.3f} ± {error:.3f} |", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--samples", type=int, default=500)
+    parser.add_argument("--sweep", action="store_true", help="Sweep the EE weights instead.")
     arguments = parser.parse_args()
     if arguments.seeds < 2:
         parser.error("A standard error needs two seeds or more.")
+    if arguments.sweep:
+        print_sweep(arguments.seeds, arguments.samples)
+        return
     print("Mean RMSE ± its standard error. The published figures are on other, unpublished data.")
     for channels in (2, 3):
         print_table(channels, arguments.seeds, arguments.samples)

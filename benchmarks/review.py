@@ -1,6 +1,6 @@
 """Every method of the nonlinear ICA review beside FastICA's floor, and the review's Figure 1.
 
-python -m benchmarks.review [--seeds 3] [--only tcl] [--device cuda:0] [--figure figure-1.png]
+python -m benchmarks.review [--seeds 3] [--only tcl] [--start random] [--device cuda:0]
 """
 
 import argparse
@@ -12,7 +12,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from benchmarks import mixtures
-from benchmarks.mixtures import Planted, match, mcc
+from benchmarks.mixtures import Planted, ill_conditioned, match, mcc
 from unbraid_core import Result, Spec, separate
 from unbraid_core.types.catalogue import METHODS
 
@@ -33,18 +33,23 @@ CASES: dict[str, tuple[Callable[[int], Planted], tuple[str, ...]]] = {
     "distorted": (mixtures.distorted, ("post-nonlinear", "adversarial")),
     "segments, saturating": (partial(mixtures.segmented, curve=mixtures.saturate), HARDER),
     "segments, five layers": (partial(mixtures.segmented, layers=5), HARDER),
+    "iVAE's set-up, linear": (partial(mixtures.shifting, layers=1), ("ivae", "nonstationary")),
+    "iVAE's set-up": (mixtures.shifting, ("ivae", "likelihood")),
+    "PCL's set-up": (lambda seed: ill_conditioned(mixtures.sparse_steps(seed), seed, 5), ("pcl",)),
+    "TCL's set-up": (lambda seed: ill_conditioned(mixtures.segmented(seed), seed, 5), ("tcl",)),
+    "TCL's set-up, 20 sources": (
+        lambda seed: ill_conditioned(mixtures.segmented(seed, 20, 10_240), seed, 3),
+        ("tcl",),
+    ),
 }
 SHOWN = 300  # samples in the figure
 HEADER = "| Case | Method | FastICA | MCC | Worst | Seconds |\n|---|---|---|---|---|---|"
 
 
-def run(case: Planted, method: str, device: str, steps: int | None = None) -> Result:
-    spec = Spec(method=method, sources=len(case.sources), steps=steps)
+def run(case: Planted, method: str, device: str, **options: object) -> Result:
+    taken = {name: value for name, value in options.items() if name in METHODS[method].options}
+    spec = Spec.model_validate({"method": method, "sources": len(case.sources), **taken})
     return separate(case.record, spec, device=device)
-
-
-def warm_up(case: Planted, method: str, device: str) -> None:
-    run(case, method, device, 4 if "steps" in METHODS[method].options else None)
 
 
 def score(case: Planted, result: Result) -> float:
@@ -52,13 +57,13 @@ def score(case: Planted, result: Result) -> float:
     return mcc(result.means, case.sources)
 
 
-def row(name: str, method: str, seeds: int, device: str) -> str:
+def row(name: str, method: str, seeds: int, device: str, start: str) -> str:
     floors, scores, seconds = [], [], []
     for seed in range(seeds):
         case = CASES[name][0](seed)
         if seed == 0:
-            warm_up(case, method, device)
-        result = run(case, method, device)
+            run(case, method, device, steps=4)  # so that the time leaves out imports
+        result = run(case, method, device, start=start)
         floors.append(score(case, run(case, "fastica", device)))
         scores.append(score(case, result))
         seconds.append(result.summary.diagnostics.seconds)
@@ -95,6 +100,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--only", default="", help="Rows whose 'case: method' holds this text.")
+    parser.add_argument("--start", choices=("auto", "random"), default="auto")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--figure", type=Path, default=Path("figure-1.png"))
     arguments = parser.parse_args()
@@ -103,7 +109,7 @@ def main() -> None:
     print(HEADER)
     for name, (_, methods) in CASES.items():
         for method in (method for method in methods if arguments.only in f"{name}: {method}"):
-            print(row(name, method, arguments.seeds, arguments.device), flush=True)
+            print(row(name, method, arguments.seeds, arguments.device, arguments.start), flush=True)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from benchmarks import mixtures
 from tests.support import second_device
 from unbraid_core import Spec, devices, separate
-from unbraid_core.neural import ParameterGroup, train, training
+from unbraid_core.neural import ParameterGroup, invertible, train, training
 from unbraid_core.progress import unwatched
 from unbraid_core.types.catalogue import FAMILY, METHODS
 
@@ -44,6 +44,13 @@ def captured(monkeypatch):
 def test_a_step_stays_on_its_device(method, captured):
     case = mixtures.segmented(0, sources=2, samples=600, segments=6)
     separate(case.record, Spec(method=method, steps=2, restarts=2), device="cpu")
+    assert captured
+
+
+def test_kfac_and_the_decoder_of_ivae_stay_on_their_device(captured, monkeypatch):
+    monkeypatch.setattr(invertible, "MOST_NATURAL", 0)
+    case = mixtures.shifting(0, sources=3, samples=800, layers=1)
+    separate(case.record, Spec(method="ivae", sources=2, steps=2, restarts=2), device="cpu")
     assert captured
 
 

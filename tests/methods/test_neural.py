@@ -137,8 +137,21 @@ def test_the_loop_descends_climbs_and_keeps_restarts_apart(device):
     assert values == pytest.approx([-1, 1, 0.5, 0.5, 0, 0], abs=0.01)
 
 
-@pytest.mark.parametrize(("turning", "depths"), [(False, [2]), (True, [2, 3])])
-def test_the_search_goes_deeper_only_while_starts_disagree(turning, depths):
+@pytest.mark.parametrize("depth", [8, 12])
+def test_regrowth_keeps_the_outputs_and_the_layers_that_bend(depth):
+    network, signals = Invertible(2, 3, 8), torch.randn(3, 500)
+    network.layers.data[:, [1, 4, 6], :, -2] = 0.5
+    network.layers.data[..., -3].normal_()
+
+    grown = network.regrown(signals, depth)
+
+    assert grown.layers.shape[1] == depth
+    values = signals[None, :, None]
+    torch.testing.assert_close(grown(values), network(values), atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("turning", [False, True])
+def test_the_search_goes_deeper_only_while_starts_disagree(turning):
     class Imitator(depth_search.FlowModel):
         def forward(self, batch):
             outputs = self.network(batch.signals)
@@ -147,9 +160,9 @@ def test_the_search_goes_deeper_only_while_starts_disagree(turning, depths):
             return (outputs - batch.signals).square().mean((1, 2, 3))
 
     def build(restarts, depth):
-        built.append(depth)
         return Imitator(Invertible(restarts, 4, depth))
 
-    built, sampler = [], Sampler(torch.randn(4, 1000))
-    model, agreed = depth_search.search(build, sampler, Spec(), 4, unwatched, ((2, 100), (3, 20)))
-    assert (built, agreed, model.network.restarts) == (depths, not turning, 1)
+    sampler, reports = Sampler(torch.randn(4, 1000)), []
+    schedule = (depth_search.Round(2, 100), depth_search.Round(3, 20))
+    model, agreed = depth_search.search(build, sampler, Spec(), 4, reports.append, schedule)
+    assert (max(reports) == 1, agreed, model.network.restarts) == (turning, not turning, 1)

@@ -9,8 +9,10 @@ from scipy import stats
 
 from benchmarks import mixtures
 from benchmarks.mixtures import mcc
+from tests.support.planted import coverage
 from unbraid_core import Spec, make_record, separate
 from unbraid_core.methods.generative import snica
+from unbraid_core.neural import invertible
 from unbraid_core.types.catalogue import FAMILY, METHODS
 
 SMALL = {"seed": 0, "sources": 3, "samples": 8192}
@@ -74,7 +76,33 @@ def test_its_own_objective_separates_from_a_random_start(method):
     make, options, _ = CASES[method]
     case = make()
     assert score(case, "fastica") < 0.88
-    assert score(case, method, start="random", **options | {"steps": COLD_STEPS[method]}) > 0.92
+    result = found(case, method, start="random", **options | {"steps": COLD_STEPS[method]})
+    assert mcc(result.means, case.sources) > 0.92
+    assert result.summary.diagnostics.start == "random"
+
+
+def test_a_borrowed_start_is_reported():
+    assert found(SEGMENTS(), "tcl", steps=2).summary.diagnostics.start == "likelihood"
+
+
+def test_ivae_follows_shifting_means_and_its_band_holds():
+    case = mixtures.shifting(0, sources=3, samples=8000, layers=1)
+    result = found(case, "ivae", depth=3, steps=200)
+    assert mcc(result.means, case.sources) > 0.99
+    assert 0.85 < coverage(result, mixtures.unit(case.sources)) < 0.998
+
+
+@pytest.mark.parametrize(("layers", "warnings"), [(1, []), (3, ["sources_dependent"])])
+def test_nonstationary_follows_shifting_means_or_warns(layers, warnings):
+    case = mixtures.shifting(0, layers=layers)
+    result = found(case, "nonstationary")
+    assert [notice.code for notice in result.summary.warnings] == warnings
+    assert (mcc(result.means, case.sources) > 0.999) == (not warnings)
+
+
+def test_a_network_too_wide_for_the_whole_fisher_matrix_separates(monkeypatch):
+    monkeypatch.setattr(invertible, "MOST_NATURAL", 0)
+    assert score(SEGMENTS(), "likelihood", depth=5, steps=400, restarts=2) > 0.98
 
 
 @needs_gpu
@@ -142,7 +170,8 @@ def test_fewer_sources_than_noisy_channels(method):
     case = SEGMENTS(sources=2, channels=4, layers=2 if method == "ivae" else 1)
     clean = case.signals if method == "ivae" else mixtures.kink(case.signals)
     case = mixtures.Planted(rng.normal(clean, 0.02), case.sources, case.labels)
-    result = found(case, method, **(QUICK if method == "ivae" else {"steps": 400}))
+    result = found(case, method, **(PAIR if method == "ivae" else {}) | {"steps": 400})
+    assert (result.summary.noise_variances is not None) == (method == "ivae")
     assert result.means.shape == case.sources.shape
     assert mcc(result.means, case.sources) > 0.95 > score(case, "fastica")
 

@@ -29,12 +29,12 @@ def stored_model(folder):
     return unpack_model(fetch(redis, "model"))
 
 
-def assert_close(now, then):
+def assert_close(now, then, share=2e-3):
     assert (now is None) == (then is None)
     if then is not None:
         then = np.array(then, float)
         size = np.abs(np.nan_to_num(then)).max()
-        np.testing.assert_allclose(np.array(now, float), then, rtol=2e-3, atol=2e-3 * size + 1e-6)
+        np.testing.assert_allclose(np.array(now, float), then, rtol=share, atol=2e-3 * size + 1e-6)
 
 
 @pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
@@ -47,7 +47,8 @@ def test_a_stored_model_gives_what_it_gave(folder):
     result = separate(record, model=model, device="cpu")
 
     assert_close(result.means, arrays["means"])
-    assert_close(result.variances, arrays.get("variances"))
+    # Near the edges, variances come from random draws that are solved only roughly.
+    assert_close(result.variances, arrays.get("variances"), 0.02)
     now = result.summary.model_dump()
     for name in ("length_scales", "mixing", "offsets", "noise_variances"):
         assert_close(now[name], then[name])

@@ -9,6 +9,3 @@ from unbraid_core.types.task import Separation, Task
 def run(task: Task) -> Separation:
     """Import the method that the task's spec names, and run it."""
     return resolve_name(METHODS[task.spec.method].runner)(task)
-
-
-RUNNERS = dict.fromkeys(METHODS, run)

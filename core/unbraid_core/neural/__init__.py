@@ -6,8 +6,19 @@ seed gives the same start on every device.
 """
 
 from unbraid_core.neural.mlp import MLP
-from unbraid_core.neural.restarts import keep, ranking
+from unbraid_core.neural.restarts import agreement, fit_variances, keep, ranking
 from unbraid_core.neural.storage import Stored, arrays_of, load
 from unbraid_core.neural.training import ParameterGroup, train
 
-__all__ = ["MLP", "ParameterGroup", "Stored", "arrays_of", "keep", "load", "ranking", "train"]
+__all__ = [
+    "MLP",
+    "ParameterGroup",
+    "Stored",
+    "agreement",
+    "arrays_of",
+    "fit_variances",
+    "keep",
+    "load",
+    "ranking",
+    "train",
+]

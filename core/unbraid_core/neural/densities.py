@@ -18,22 +18,29 @@ def log_gaussian(deviations: Tensor, log_scales: Tensor) -> Tensor:
 
 
 class SourceDensity(nn.Module):
-    """z(t) - ρ z(t-1) is Laplace or Gaussian, with a scale for each source and segment.
+    """z(t) - ρ z(t-1) is Laplace or Gaussian, with a mean and a scale for each source and segment.
 
-    Given single times in place of pairs, it leaves ρ out.
+    Given single times in place of pairs, it leaves ρ out. Means and log scales average 0 over the
+    segments: if the network could trade its own offset and scale against them, both would drift.
     """
 
     def __init__(self, restarts: int, width: int, segments: int) -> None:
         super().__init__()
         self.table = nn.Parameter(torch.zeros(restarts, width, segments))
+        self.shifts = nn.Parameter(torch.zeros(restarts, width, segments))
         self.memory = nn.Parameter(torch.full((restarts, width, 1), FIRST_MEMORY))
+        self.centred = False  # whether a pair starts with the segment's centre, so that ρ is 1
         # 0 or 1, set and never learnt: a shape that could drift would let each source bend.
         self.gaussian = nn.Parameter(torch.zeros(restarts, 1, 1))
 
     @property
     def log_sharpness(self) -> Tensor:
         """Minus the log scale: (restarts, sources, segments)."""
-        return self.table.clamp(max=MOST_LOG_SHARPNESS)
+        return (self.table - self.table.mean(2, keepdim=True)).clamp(max=MOST_LOG_SHARPNESS)
+
+    @property
+    def means(self) -> Tensor:
+        return self.shifts - self.shifts.mean(2, keepdim=True)
 
     def energy(self, values: Tensor, smoothing: float = SMOOTHING) -> Tensor:
         """|z| or z²/2."""
@@ -44,20 +51,23 @@ class SourceDensity(nn.Module):
         """log p of the last time of (restarts, sources, run, samples): (restarts, samples)."""
         *past, fresh = sources.unbind(2)
         if past:
-            fresh = fresh - self.memory * past[-1]
-        sharpness = self.log_sharpness @ segments
+            fresh = fresh - (past[-1] if self.centred else self.memory * past[-1])
+        fresh, sharpness = fresh - self.means @ segments, self.log_sharpness @ segments
         mass = LOG_LAPLACE_MASS + (LOG_GAUSSIAN_MASS - LOG_LAPLACE_MASS) * self.gaussian.detach()
         return (sharpness - self.energy(fresh * sharpness.exp()) - mass).sum(1)
 
     def in_each_segment(self, sources: Tensor) -> Tensor:
-        """log p(z | u) = b_u - w_u · energy(z), up to a constant, for every segment u.
+        """log p(z | u) = b_u - w_u · energy(z) + v_u · energy'(z) + const, for every segment u.
 
-        (restarts, sources, samples) -> (restarts, segments, samples).
+        (restarts, sources, samples) -> (restarts, segments, samples). For a Laplace source this
+        is right to first order in the mean, which keeps it one matrix product.
         """
-        sharpness = self.log_sharpness.mT
-        weights = (sharpness * (1 + self.gaussian.detach())).exp()
-        energies = self.energy(sources, SMOOTHING / 10)
-        return torch.baddbmm(sharpness.sum(2, keepdim=True), weights, energies, alpha=-1)
+        sharpness, means, gaussian = self.log_sharpness.mT, self.means.mT, self.gaussian.detach()
+        weights = (sharpness * (1 + gaussian)).exp()
+        slopes = torch.lerp(sources * (sources.square() + 1).rsqrt(), sources, gaussian)
+        statistics = torch.cat([-self.energy(sources, SMOOTHING / 10), slopes], 1)
+        biases = (sharpness - gaussian * weights * means.square() / 2).sum(2, keepdim=True)
+        return torch.baddbmm(biases, torch.cat([weights, weights * means], 2), statistics)
 
 
 def log_chain(emissions: Tensor, first: Tensor, transitions: Tensor) -> Tensor:

@@ -8,23 +8,24 @@ sample's own gradient at hand for the natural gradient.
 """
 
 import math
-from typing import Any, ClassVar, NamedTuple
+from functools import partial
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
 
+from unbraid_core.neural.optimisers import KFAC, LayerGradients, Natural
+from unbraid_core.neural.regrowth import regrown
 from unbraid_core.neural.storage import Stored
 from unbraid_core.neural.training import ParameterGroup
 
 FIRST_ROUNDING = 0.3  # κ
-# Beyond this many parameters, the Fisher matrix costs more than Adam's extra steps.
+# Beyond this many parameters, the whole Fisher matrix costs more than K-FAC's extra steps.
 MOST_NATURAL = 1200
-# In place of a natural-gradient step, Adam takes this many, at this share of the rate.
-ADAM_RATE, ADAM_STEPS = 0.02, 10
 
 
 def is_small(width: int, depth: int) -> bool:
-    """Whether a network of this size is trained by the natural gradient."""
+    """Whether a network of this size is trained with its whole Fisher matrix."""
     return depth * width * (width + 3) <= MOST_NATURAL
 
 
@@ -44,7 +45,7 @@ class Invertible(nn.Module):
         self.layers = nn.Parameter(torch.cat([weights, rest], 3))
         self.width, self.depth = width, depth
         self.cost = width * depth  # values held for each sample
-        self.gradients: list[_LayerGradients] = []
+        self.gradients: list[LayerGradients] = []
 
     @property
     def restarts(self) -> int:
@@ -85,8 +86,21 @@ class Invertible(nn.Module):
     def groups(self, rate: float) -> list[ParameterGroup]:
         """How to train it. `rate` is the natural gradient's, where 1 is a full step."""
         if is_small(self.width, self.depth):
-            return [ParameterGroup([self.layers], rate, scores=self.scores)]
-        return [ParameterGroup([self.layers], rate * ADAM_RATE)]
+            return [
+                ParameterGroup([self.layers], rate, optimiser=partial(Natural, scores=self.scores))
+            ]
+        return [
+            ParameterGroup(
+                [self.layers], rate, optimiser=partial(KFAC, gradients=self.gradients.pop)
+            )
+        ]
+
+    def regrown(self, signals: Tensor, depth: int) -> "Invertible":
+        """A network of this depth with nearly the same outputs, and some new layers to train."""
+        network = Invertible(self.restarts, self.width, depth).to(signals.device)
+        for layers, old in zip(network.layers.data, self.layers.data, strict=True):
+            layers.copy_(regrown(old, signals, depth, FIRST_ROUNDING))
+        return network
 
     def scores(self) -> Tensor:
         """Each sample's part of the last gradient, without the weights' log determinant."""
@@ -100,15 +114,6 @@ class Invertible(nn.Module):
         rest[:, :-1, :, 1], rest[:, :-1, :, 2] = bends.sum(3), roundings.sum(3)
         rest[:, -1, :, 1:].zero_()
         return scores.flatten(1, 3)
-
-
-class _LayerGradients(NamedTuple):
-    """Each layer's inputs, and the loss's gradient at its sums, its θ and its log κ."""
-
-    inputs: Tensor
-    sums: Tensor
-    bends: Tensor
-    roundings: Tensor
 
 
 def _unpack(layers: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
@@ -135,7 +140,7 @@ class _Layers(torch.autograd.Function):
         layers: Tensor,
         shifts: Tensor | None,
         volume: bool,
-        gradients: list[_LayerGradients],
+        gradients: list[LayerGradients],
     ) -> tuple[Tensor, Tensor | None]:
         weights, biases, cosh, sinh, floors = _unpack(layers)
         biases = biases if shifts is None else biases + shifts
@@ -196,7 +201,7 @@ class _Layers(torch.autograd.Function):
         at_roundings = at_bent.mul_(widening)
         gradients = (inputs, at_sums, at_bends, at_roundings)
         ctx.gradients[:] = [
-            _LayerGradients(*(part.unflatten(3, ctx.shape[2:]) for part in gradients))
+            LayerGradients(*(part.unflatten(3, ctx.shape[2:]) for part in gradients))
         ]
         at_shapes = torch.stack([at_bends.sum(3), at_roundings.sum(3)], 3)
         at_shapes = nn.functional.pad(at_shapes, (0, 0, 0, 0, 0, 0, 0, 1))

@@ -1,16 +1,33 @@
-"""Adam and the natural gradient. Both work in place and never leave the device."""
+"""Adam, the natural gradient and K-FAC. All work in place and never leave the device."""
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-DAMPING = 0.01
+# With less at a high rate, nearly linear layers take long steps that cancel only to first order.
+DAMPING = 0.1
 # The most that one step may move a sample's loss, as a standard deviation.
 TRUST_RADIUS = 0.3
 MOMENTUM = 0.6
 # The Fisher matrix remembers about this many samples.
 MEMORY = 2048
+# K-FAC ignores how layers stand in for each other, so it takes shorter steps with more momentum.
+KFAC_RATE, KFAC_RADIUS, KFAC_MOMENTUM = 0.32, 1.6, 0.9
+KFAC_SAMPLES = 128  # of each minibatch, that update the factors
+
+
+class LayerGradients(NamedTuple):
+    """Each layer's inputs, and the loss's gradient at its sums, its θ and its log κ.
+
+    Each is (layers, restarts, width, run, samples). The last layer has no θ or κ.
+    """
+
+    inputs: Tensor
+    sums: Tensor
+    bends: Tensor
+    roundings: Tensor
 
 
 class Adam:
@@ -56,7 +73,7 @@ class Natural:
         self.fisher.baddbmm_(scores, scores.mT, beta=1 - fresh, alpha=fresh * samples)
         self.damped.copy_(self.fisher.nan_to_num_(0, 0, 0))
         # The relative part keeps the matrix positive in float32.
-        self.damped.diagonal(0, 1, 2).mul_(1.001).add_(DAMPING)
+        self.damped.diagonal(0, 1, 2).mul_(1.001).add_(min(DAMPING, self.rate / 2))
         torch.linalg.cholesky_ex(self.damped.mT, out=(self.factor, self.failed))
         half = _solve(self.factor, _flat(gradients, 1)[..., None], upper=False)
         whole = _solve(self.factor.mT, half, upper=True)[..., 0]
@@ -68,6 +85,60 @@ class Natural:
             self.parameters, self.velocity.split(self.sizes, 1), strict=True
         ):
             parameter.data.sub_(part.view_as(parameter))
+
+
+class KFAC:
+    """The natural gradient of a wide invertible network (Martens and Grosse 2015).
+
+    Each layer's block of the Fisher matrix is taken as the Kronecker product of the moments of
+    its inputs and of the gradients at its sums. θ and κ get a diagonal.
+    """
+
+    def __init__(
+        self, parameters: list[Tensor], rate: float, gradients: Callable[[], LayerGradients]
+    ) -> None:
+        self.parameters, self.rate, self.gradients = parameters, rate, gradients
+        [layers] = parameters
+        restarts, depth, width, _ = layers.shape
+        self.velocity = torch.zeros_like(layers)
+        self.inputs = layers.new_zeros(restarts, depth, width + 1, width + 1)
+        self.sums = layers.new_zeros(restarts, depth, width, width)
+        self.shapes = layers.new_zeros(restarts, depth, width, 2)
+
+    def step(self, gradients: Sequence[Tensor], pace: Tensor) -> None:
+        self._update_factors()
+        gradient = gradients[0].nan_to_num(0, 0, 0)
+        weights = _inverse(self.sums) @ gradient[..., :-2] @ _inverse(self.inputs)
+        step = torch.cat([weights, gradient[..., -2:] / (self.shapes + DAMPING / 2)], 3)
+        norm = (step * gradient).sum((1, 2, 3), keepdim=True).sqrt()
+        length = self.rate * (KFAC_RADIUS / norm).clamp(max=KFAC_RATE)
+        self.velocity.mul_(KFAC_MOMENTUM).add_((step * length * pace).nan_to_num_(0, 0, 0))
+        self.parameters[0].data.sub_(self.velocity)
+
+    def _update_factors(self) -> None:
+        batch = self.gradients()
+        inputs, sums, *shapes = (
+            part[..., :KFAC_SAMPLES].transpose(0, 1).flatten(3) for part in batch
+        )
+        inputs = torch.nn.functional.pad(inputs, (0, 0, 0, 1), value=1)
+        # The loss is a mean, so a sample's own gradient is larger by the size of the batch.
+        count, gain = inputs.shape[3], batch.sums.shape[-1] ** 2
+        for factor, moment in (
+            (self.inputs, inputs @ inputs.mT / count),
+            (self.sums, sums @ sums.mT * (gain / count)),
+            (self.shapes[:, :-1], torch.stack(shapes, 3).square().mean(4) * gain),
+        ):
+            factor.lerp_(moment.nan_to_num_(0, 0, 0), KFAC_SAMPLES / MEMORY)
+
+
+def _inverse(moments: Tensor) -> Tensor:
+    damped = moments + torch.diag_embed(1e-3 * moments.diagonal(0, 2, 3) + 1e-5)
+    identity = torch.eye(moments.shape[2], device=moments.device)
+    half = torch.linalg.solve_triangular(torch.linalg.cholesky_ex(damped).L, identity, upper=False)
+    return half.mT @ half
+
+
+Optimiser = Adam | Natural | KFAC
 
 
 def _solve(factors: Tensor, vectors: Tensor, upper: bool) -> Tensor:

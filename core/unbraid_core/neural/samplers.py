@@ -66,6 +66,13 @@ class Sampler:
         # Runs cannot end at the first times.
         self.first = run - 1 if segments is None else int((segments.times < run - 1).sum())
 
+    def half(self) -> "Sampler":
+        """A sampler of a random half of the same runs."""
+        segments = self.segments or segments_of(self.signals, torch.zeros_like(self.signals[0]))
+        chosen = torch.randperm(len(segments.times))[::2].sort().values
+        half = Segments(segments.times[chosen], segments.numbers[chosen], segments.sizes)
+        return Sampler(self.signals, half, self.run)
+
     def __call__(self, size: int) -> Batch:
         count = self.signals.shape[1] if self.segments is None else len(self.segments.times)
         times = torch.randint(self.first, count, (size,), device=self.signals.device)
@@ -75,3 +82,16 @@ class Sampler:
             segments = self.one_hot.index_select(0, self.segments.numbers[times]).T
             times = self.segments.times[times]
         return Batch(self.signals[None, :, times + self.offsets], segments, self.shares)
+
+
+class CentredSampler(Sampler):
+    """Draws single times, each after its segment's mean, which stands where the past would."""
+
+    def __init__(self, signals: Tensor, segments: Segments) -> None:
+        super().__init__(signals, segments)
+        self.centres = torch.stack([signals[:, times].mean(1) for times in segments.rows()], 1)
+
+    def __call__(self, size: int) -> Batch:
+        batch = super().__call__(size)
+        centres = (self.centres @ batch.segments)[None, :, None]
+        return batch._replace(signals=torch.cat([centres, batch.signals], 2))

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from unbraid_core.neural.optimisers import Adam, Natural
+from unbraid_core.neural.optimisers import Adam, Optimiser
 from unbraid_core.progress import Progress
 
 Objective = Callable[[Tensor], Tensor]
@@ -32,14 +32,13 @@ QUEUED_STEPS = 32
 class ParameterGroup:
     """Parameters that share a peak learning rate. An `opposed` group climbs the loss.
 
-    With `scores`, the group takes natural-gradient steps in place of Adam's. It gives each
-    sample's part of the last gradient, (restarts, values in the group, samples).
+    `optimiser` builds another optimiser than Adam from the parameters and the rate.
     """
 
     parameters: Iterable[Tensor]
     rate: float
     opposed: bool = False
-    scores: Callable[[], Tensor] | None = None
+    optimiser: Callable[[list[Tensor], float], Optimiser] | None = None
 
 
 def train(
@@ -82,17 +81,15 @@ def train(
     return total
 
 
-def _optimisers(
-    groups: Sequence[ParameterGroup], betas: tuple[float, float]
-) -> list[Adam | Natural]:
-    optimisers: list[Adam | Natural] = []
+def _optimisers(groups: Sequence[ParameterGroup], betas: tuple[float, float]) -> list[Optimiser]:
+    optimisers: list[Optimiser] = []
     rated = []
     for group in groups:
-        if group.scores is None:
+        if group.optimiser is None:
             rate = -group.rate if group.opposed else group.rate
             rated += [(parameter, rate) for parameter in group.parameters]
         else:
-            optimisers.append(Natural(list(group.parameters), group.rate, group.scores))
+            optimisers.append(group.optimiser(list(group.parameters), group.rate))
     return [*optimisers, Adam(rated, betas)] if rated else optimisers
 
 

@@ -117,10 +117,6 @@ class Spec(Strict):
         """Whether fitting runs the training loop, which a GPU speeds up at any size."""
         return METHODS[self.method].trains or self.solver == "variational"
 
-    @property
-    def collapses(self) -> bool:
-        return self.solver != "variational"
-
     @field_validator("method")
     @classmethod
     def _known_method(cls, method: str) -> str:

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn.functional import leaky_relu, softplus
 
 from unbraid_core.methods.shared.channelwise import random_start, through_unmixer
+from unbraid_core.methods.shared.outputs import started
 from unbraid_core.methods.shared.restarts import fit_best, rows_of
 from unbraid_core.neural import MLP, ParameterGroup
 from unbraid_core.neural.discriminator import shuffled
@@ -48,4 +49,4 @@ def adversarial(task: Task) -> Separation:
         fit_best(task, game, rows_of(signals, BATCH), 3000, players, (0.5, 0.99))
         return game.unmixer
 
-    return through_unmixer(task, fit)
+    return started(task, through_unmixer(task, fit))

@@ -13,11 +13,12 @@ from unbraid_core.methods.shared.density_fit import contrast
 from unbraid_core.methods.shared.flow import FlowFit, FlowProblem, through_network
 from unbraid_core.neural import MLP, ParameterGroup, Stored
 from unbraid_core.neural.densities import SourceDensity
+from unbraid_core.neural.depth_search import Round
 from unbraid_core.neural.invertible import Invertible
 from unbraid_core.neural.samplers import Batch
 from unbraid_core.types.task import Separation, Task
 
-DEPTH_SCHEDULE = ((6, 1200), (10, 1200))
+DEPTH_SCHEDULE = (Round(6, 1200), Round(10, 1200))
 SHIFT_RATE = 0.02
 
 
@@ -42,6 +43,10 @@ class Innovations(Invertible):
         now, past = values.chunk(2, 1)
         shifts = self.shifts(past.flatten(2)).unflatten(1, (self.depth, self.width))
         return super().run(now, volume, shifts.transpose(0, 1))
+
+    def regrown(self, signals: Tensor, depth: int) -> Invertible:
+        """A new random network, since the shifts are tied to the old layers."""
+        return Innovations(self.restarts, self.width, depth).to(signals.device)
 
     def groups(self, rate: float) -> list[ParameterGroup]:
         return [*super().groups(rate), ParameterGroup(self.shifts.parameters(), rate * SHIFT_RATE)]

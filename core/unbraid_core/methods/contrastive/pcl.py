@@ -12,7 +12,7 @@ from unbraid_core.methods.shared.density_fit import Likelihood, contrast, from_r
 from unbraid_core.methods.shared.flow import FlowFit, FlowProblem, through_network
 from unbraid_core.neural import ranking
 from unbraid_core.neural.densities import SourceDensity
-from unbraid_core.neural.depth_search import ValidationSet
+from unbraid_core.neural.depth_search import Round, ValidationSet
 from unbraid_core.neural.invertible import Invertible
 from unbraid_core.neural.mlp import PerSource
 from unbraid_core.neural.samplers import Batch, Sampler
@@ -20,7 +20,8 @@ from unbraid_core.progress import Progress
 from unbraid_core.types.task import Separation, Task
 
 NEGATIVES = 3
-TRIAL, LONG = ((8, 300),), ((8, 1500),)
+LOG_MASS = 1.2  # of exp(-√(z² + 1) / 2), so that the first marginal is a density
+TRIAL, LONG = (Round(8, 300),), (Round(8, 1500),)
 
 
 class PairClassifier(Likelihood):
@@ -29,7 +30,7 @@ class PairClassifier(Likelihood):
         self.rest = PerSource(network.restarts, network.width, 2, 8)
         # Stands for -log p(z_i(t)), which the ratio of the two densities holds.
         self.marginal = nn.Parameter(torch.full((network.restarts, 1, network.width), 0.5))
-        self.bias = nn.Parameter(torch.zeros(network.restarts, 1))
+        self.bias = nn.Parameter(torch.full((network.restarts, 1), LOG_MASS * network.width))
 
     def forward(self, batch: Batch) -> Tensor:
         past, now = self.network(batch.signals).unbind(2)

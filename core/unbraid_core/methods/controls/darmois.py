@@ -9,8 +9,9 @@ from typing import ClassVar
 import torch
 from torch import Tensor, nn
 
-from unbraid_core.methods.shared.linear import count_sources, whitening_of
-from unbraid_core.methods.shared.outputs import applying, in_blocks, standardised
+from unbraid_core.cleaning.whitening import whitening_of
+from unbraid_core.methods.shared.linear import count_sources
+from unbraid_core.methods.shared.outputs import applying, in_blocks, standardised, started
 from unbraid_core.methods.shared.restarts import fit_best, rows_of
 from unbraid_core.neural import Stored, arrays_of, load
 from unbraid_core.neural.densities import LOG_GAUSSIAN_MASS
@@ -65,4 +66,4 @@ def darmois(task: Task) -> Separation:
     load(model, parameters)
     signals = task.signals[: model.centres.shape[2]]
     uniform = in_blocks(model.probabilities, signals, COMPONENTS * len(signals), applying(task))
-    return standardised(uniform, None, parameters)
+    return started(task, standardised(uniform, None, parameters))

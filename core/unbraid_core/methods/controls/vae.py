@@ -7,8 +7,9 @@ from typing import ClassVar
 import torch
 from torch import Tensor, nn
 
-from unbraid_core.methods.shared.linear import count_sources, whitening_of
-from unbraid_core.methods.shared.outputs import applying, in_blocks, standardised
+from unbraid_core.cleaning.whitening import whitening_of
+from unbraid_core.methods.shared.linear import count_sources
+from unbraid_core.methods.shared.outputs import applying, in_blocks, standardised, started
 from unbraid_core.methods.shared.restarts import fit_best, rows_of
 from unbraid_core.neural import MLP, Stored, arrays_of, load
 from unbraid_core.neural.densities import log_gaussian
@@ -50,7 +51,9 @@ def vae(task: Task) -> Separation:
         # Whitening the weaker directions too would raise their noise to the sources' level.
         whitening = whitening[:sources]
         model = Autoencoder(spec.restarts or 2, sources, sources, depth).to(whitening.device)
-        loss = Loss(elbo=-fit_best(task, model, rows_of(whitening @ task.signals, 512), 2000, 0.01))
+        loss = Loss(
+            elbo=-fit_best(task, model, rows_of(whitening @ task.signals, 512), 2000, 0.01).loss
+        )
         parameters = arrays_of(model) | {"whitening": whitening.numpy(force=True)}
     whitening = task.signals.new_tensor(parameters["whitening"])
     model = Autoencoder(1, len(whitening), len(whitening), depth).to(whitening.device)
@@ -58,4 +61,5 @@ def vae(task: Task) -> Separation:
     means, log_scales = in_blocks(
         lambda x: torch.cat(model.posterior(whitening @ x)), task.signals, 64, applying(task)
     )
-    return replace(standardised(means, log_scales.mul_(2).exp_(), parameters), loss=loss)
+    found = standardised(means, log_scales.mul_(2).exp_(), parameters)
+    return started(task, replace(found, loss=loss))

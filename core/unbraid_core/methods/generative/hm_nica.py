@@ -72,6 +72,7 @@ def hm_nica(task: Task) -> Separation:
         features = torch.stack([sources.mean(1), (sources.std(1) + 1e-3).log()], 1)
         centres = _clusters(features.flatten(0, 1).T.cpu(), states)
         model = Chain(start.network, centres.T.reshape(1, -1, 2, states))
+        model.start = "window-states"
         problem.train(model, sampler, STATES_ALONE, 0.75, 0.82)
         problem.train(model, sampler, TOGETHER, 0.82, 1)
         return model, agreed

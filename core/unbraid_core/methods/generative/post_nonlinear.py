@@ -7,9 +7,10 @@ for each source. Whitening before g would destroy the structure.
 import torch
 from torch import Tensor, nn
 
+from unbraid_core.cleaning.whitening import whitening_of
 from unbraid_core.methods.linear import fastica
 from unbraid_core.methods.shared.channelwise import random_start, through_unmixer
-from unbraid_core.methods.shared.linear import whitening_of
+from unbraid_core.methods.shared.outputs import started
 from unbraid_core.methods.shared.restarts import fit_best, rows_of
 from unbraid_core.neural.densities import log_gaussian
 from unbraid_core.neural.invertible import gram_factor
@@ -51,7 +52,7 @@ def post_nonlinear(task: Task) -> Separation:
         fit_best(task, model, rows_of(signals, 512), 1500, 0.01)
         return _strongest(model.unmixer, signals, sources)
 
-    return through_unmixer(task, fit)
+    return started(task, through_unmixer(task, fit), "fastica")
 
 
 @torch.no_grad()

@@ -19,4 +19,4 @@ class Slow(Variational):
 
 
 def slow_vae(task: Task) -> Separation:
-    return maximise_elbo(task, Slow, labelled=False, run=2)
+    return maximise_elbo(task, Slow, labelled=False, run=2)[0]

@@ -12,10 +12,18 @@ from typing import ClassVar
 import torch
 from torch import Tensor, nn
 
+from unbraid_core.cleaning.whitening import whitening_of
 from unbraid_core.devices import blocks
 from unbraid_core.methods.generative.snica_start import guesses
-from unbraid_core.methods.shared.linear import count_sources, whitening_of
-from unbraid_core.methods.shared.outputs import applying, part_of, standardised
+from unbraid_core.methods.shared.linear import count_sources
+from unbraid_core.methods.shared.outputs import (
+    FIT_VARIANCES,
+    applying,
+    part_of,
+    standardised,
+    started,
+    with_fit_error,
+)
 from unbraid_core.methods.shared.restarts import fit_best, rows_of
 from unbraid_core.neural import MLP, ParameterGroup, Stored, arrays_of, load, train
 from unbraid_core.neural.densities import LOG_GAUSSIAN_MASS, log_chain, log_gaussian
@@ -87,6 +95,12 @@ class Switching(nn.Module):
         trace = trace + (covariance.diagonal(0, 3, 4) * precisions).sum((1, 2, 3))
         constant = means[0].numel() * (LOG_GAUSSIAN_MASS + 0.5)
         return draws, constant - (log_determinant + _gradient_only(trace)) / 2
+
+    def posterior(self, signals: Tensor) -> tuple[Tensor, Tensor]:
+        """Means and variances: (channels, windows, times) -> (restarts, sources, ...)."""
+        (means, precisions), chain = self.evidence(signals), self.chain()
+        covariance = _invert(chain.mT @ chain, precisions)[0]
+        return _times(covariance, precisions * means), covariance.diagonal(0, 3, 4)
 
     def log_prior(self, sources: Tensor) -> Tensor:
         """(restarts, sources, windows, times) -> (restarts, sources, windows)."""
@@ -161,11 +175,15 @@ def snica(task: Task) -> Separation:
             starts = guesses(part_of(task, 0, 0.01), whitening, sources, restarts - restarts // 4)
             _imitate(part_of(task, 0.01, 0.03), model, starts)
         task = part_of(task, 0.03, 1)
-        loss = Loss(elbo=-fit_best(task, model, rows_of(signals, WINDOWS, WINDOW), STEPS, 0.01))
-        parameters = arrays_of(model)
+        draw = rows_of(signals, WINDOWS, WINDOW)
+        best = fit_best(
+            task, model, draw, STEPS, 0.01, sources=lambda x: model.posterior(x)[0].flatten(2)
+        )
+        loss, parameters = Loss(elbo=-best.loss), arrays_of(model) | {FIT_VARIANCES: best.variances}
     model = Switching(1, len(signals), parameters["guide"].shape[1], depth).to(signals.device)
     load(model, parameters)
-    found = standardised(*_smooth(model, signals, applying(task)), parameters)
+    found = with_fit_error(standardised(*_smooth(model, signals, applying(task)), parameters))
+    found = started(task, found, "sobi")
     return replace(
         found,
         loss=loss,
@@ -179,14 +197,12 @@ def _smooth(model: Switching, signals: Tensor, progress: Progress) -> tuple[Tens
     samples, hop, device = signals.shape[1], WINDOW - 2 * MARGIN, signals.device
     sources = model.guide.shape[1]
     moments = signals.new_empty(2, sources, samples)
-    offsets, chain = torch.arange(WINDOW, device=device), model.chain()
+    offsets = torch.arange(WINDOW, device=device)
     for block in blocks(samples, sources * WINDOW, device):
         progress(block.start / samples)
         starts = torch.arange(block.start, block.stop, hop, device=device) - MARGIN
         starts = starts.clamp(0, samples - WINDOW)
-        means, precisions = model.evidence(signals[:, (starts[:, None] + offsets).clamp(min=0)])
-        covariance = _invert(chain.mT @ chain, precisions)[0]
-        both = torch.cat([_times(covariance, precisions * means), covariance.diagonal(0, 3, 4)])
+        both = torch.cat(model.posterior(signals[:, (starts[:, None] + offsets).clamp(min=0)]))
         times = torch.arange(block.start, block.stop, device=device)
         windows = (times - block.start) // hop
         moments[:, :, block] = both[:, :, windows, times - starts[windows]]

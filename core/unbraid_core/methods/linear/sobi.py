@@ -4,7 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from unbraid_core.methods.shared.linear import moment, separate_linearly
+from unbraid_core.cleaning.whitening import moment
+from unbraid_core.methods.shared.linear import separate_linearly
 from unbraid_core.progress import Progress, stage
 from unbraid_core.types.task import Separation, Task
 

@@ -6,7 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from unbraid_core.methods.shared.linear import count_sources, whitening_of
+from unbraid_core.cleaning.whitening import whitening_of
+from unbraid_core.methods.shared.linear import count_sources
 from unbraid_core.methods.shared.outputs import applying, in_blocks, standardised
 from unbraid_core.neural import arrays_of, load
 from unbraid_core.neural.marginals import UNITS, RankMap, Unmixer, rank_map

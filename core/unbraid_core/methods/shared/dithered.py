@@ -5,22 +5,23 @@ entropy of ε cancel, and the ELBO is E[log p(z) + log |det J|]. A diagonal Gaus
 would pull the decoder's columns towards orthogonality, and the sources with them.
 """
 
+import copy
 from dataclasses import replace
 
 import torch
 from torch import Tensor
 
-from unbraid_core.methods.shared.density_fit import Likelihood, maximise
+from unbraid_core.methods.shared.density_fit import POLISH, Likelihood, maximise
 from unbraid_core.methods.shared.flow import (
     FlowFit,
     FlowProblem,
     restore,
     through_network,
 )
-from unbraid_core.methods.shared.outputs import in_blocks, part_of
-from unbraid_core.neural.depth_search import ValidationSet
+from unbraid_core.methods.shared.outputs import FIT_VARIANCES, in_blocks, part_of, with_fit_error
+from unbraid_core.neural import agreement, fit_variances
 from unbraid_core.neural.invertible import Invertible
-from unbraid_core.neural.samplers import Batch
+from unbraid_core.neural.samplers import Batch, Sampler
 from unbraid_core.types.result import Loss
 from unbraid_core.types.task import Separation, Task
 
@@ -33,20 +34,39 @@ class Variational(Likelihood):
         return self.network.with_volume(batch.signals + NOISE * torch.randn_like(batch.signals))
 
 
-def maximise_elbo(task: Task, kind: type[Variational], *, labelled: bool, run: int) -> Separation:
-    loss = Loss()
+def maximise_elbo(
+    task: Task, kind: type[Variational], *, labelled: bool, run: int
+) -> tuple[Separation, Likelihood | None]:
+    """The sources with their variances and, where it was fitted just now, the model."""
+    loss, fitted, errors = Loss(), None, None
 
     def fit(problem: FlowProblem) -> FlowFit:
-        nonlocal loss
+        nonlocal loss, fitted, errors
         sampler = problem.sampler(labelled=labelled, run=run)
-        model, agreed = maximise(problem, kind, sampler)
-        mean = float(ValidationSet(sampler).losses(model, problem.progress(0, 1)))
+        fitted, agreed = maximise(problem, kind, sampler)
+        mean = float(fitted.validation.losses(fitted, problem.progress(0, 0.85)))
         loss = Loss(elbo=-mean * task.signals.shape[1] / run)
-        return model, agreed
+        errors = _fit_variances(problem, fitted, sampler)
+        return fitted, agreed
 
     final = 0.8 if task.fitted is None else 0.2
-    found = through_network(part_of(task, 0, final), fit)
-    return _with_variances(part_of(task, final, 1), replace(found, loss=loss))
+    found = replace(through_network(part_of(task, 0, final), fit), loss=loss)
+    if errors is not None:
+        found.parameters[FIT_VARIANCES] = errors.numpy()[found.parameters["kept"]]
+    return with_fit_error(_with_variances(part_of(task, final, 1), found)), fitted
+
+
+def _fit_variances(problem: FlowProblem, model: Likelihood, sampler: Sampler) -> Tensor:
+    """The variance of each standardised output's error: of sampling, and of optimisation.
+
+    A refit on half of the samples differs from the fit by the first. The restarts differ by the
+    second, less what the best has lost in its polish since.
+    """
+    refit = copy.deepcopy(model)
+    problem.train(refit, sampler.half(), POLISH, 0.85, 1)
+    outputs, halved = (model.validation.outputs(each)[0] for each in (model, refit))
+    sampling, polish = (2 * (1 - agreement(outputs, each)) for each in (halved, model.searched[0]))
+    return sampling + (fit_variances(model.searched[0], model.searched[1:]) - polish).clamp(min=0)
 
 
 def _with_variances(task: Task, found: Separation) -> Separation:
@@ -67,8 +87,10 @@ def _with_variances(task: Task, found: Separation) -> Separation:
 
     if not task.with_arrays:
         return replace(found, parameters=parameters)
-    spread = in_blocks(variances, task.signals, 2 * network.width * network.cost, task.progress)
-    return replace(found, parameters=parameters, variances=spread)
+    all_variances = in_blocks(
+        variances, task.signals, 2 * network.width * network.cost, task.progress
+    )
+    return replace(found, parameters=parameters, variances=all_variances)
 
 
 @torch.no_grad()

@@ -7,15 +7,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from unbraid_core.methods.shared.linear import count_sources, whitening_of
+from unbraid_core.cleaning.whitening import whitening_of
+from unbraid_core.methods.shared.linear import count_sources
 from unbraid_core.methods.shared.outputs import FITTING, applying, in_blocks, part_of, standardised
 from unbraid_core.neural import arrays_of, load
 from unbraid_core.neural.depth_search import (
-    DEPTH_SCHEDULE,
     DepthSchedule,
     FlowModel,
     M,
     TrainingStage,
+    schedule_for,
     search,
 )
 from unbraid_core.neural.invertible import Invertible
@@ -49,7 +50,7 @@ class FlowProblem:
         self,
         build: Callable[[Invertible], M],
         sampler: Sampler,
-        schedule: DepthSchedule = DEPTH_SCHEDULE,
+        schedule: DepthSchedule = (),
     ) -> tuple[M, bool]:
         """The best model that `build` makes of a new network, and whether it was found twice."""
         return search(
@@ -58,7 +59,7 @@ class FlowProblem:
             self.task.spec,
             self.sources,
             self.progress(0, 0.75),
-            schedule,
+            schedule or schedule_for(self.width),
         )
 
     def train(
@@ -94,7 +95,7 @@ def through_network(
     del signals
     parameters = arrays_of(model.network, "network.")
     parameters |= {"whitening": whitening.numpy(force=True), "kept": kept.numpy(force=True)}
-    found = _apply(task, parameters, kind)
+    found = replace(_apply(task, parameters, kind), start=model.start)
     return found if agreed else replace(found, converged=False, warnings=(STARTS_DISAGREE,))
 
 

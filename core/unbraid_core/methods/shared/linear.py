@@ -1,40 +1,16 @@
-"""Whitening, and what the linear methods share."""
+"""Count the sources, and run a linear method on the whitened channels."""
 
 from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
-from unbraid_core.devices import blocks
+from unbraid_core.cleaning.whitening import whitening_of
 from unbraid_core.errors import InvalidRecord
 from unbraid_core.types.task import Found, Separation, Task
 
-# A direction with less than this share of the strongest one's variance is rounding.
-NOTHING = 1e-11
-# Below this share, sums in float32 would blur a direction.
-FAINT = 1e-4
-
 Unmix = Callable[[Task, Tensor], tuple[Tensor, bool]]
 """From a whitening, (sources, channels), to an unmixing like it and whether that settled."""
-
-
-def moment(left: Tensor, right: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
-    """E[left right'] over the columns, in float64 on the CPU, where small matrices are quick."""
-    total = left.new_zeros(len(left), len(right), dtype=torch.float64)
-    for block in blocks(left.shape[1], len(left), left.device):
-        total += left[:, block].to(dtype) @ right[:, block].to(dtype).T
-    return total.cpu() / left.shape[1]
-
-
-def whitening_of(signals: Tensor) -> Tensor:
-    """A row for each independent direction, strongest first, that gives it unit variance."""
-    variances, axes = torch.linalg.eigh(moment(signals, signals))
-    if variances[0] < FAINT * variances[-1]:
-        variances, axes = torch.linalg.eigh(moment(signals, signals, torch.float64))
-    real = variances > NOTHING * variances[-1]
-    # An eigenvector's sign is chance, and would make a seed's start differ between machines.
-    axes = axes * axes.gather(0, axes.abs().argmax(0, keepdim=True)).sign()
-    return (axes[:, real] / variances[real].sqrt()).T.flip(0)
 
 
 def count_sources(task: Task, independent: int) -> int:

@@ -11,6 +11,7 @@ from unbraid_core.devices import blocks
 from unbraid_core.progress import Progress, stage
 from unbraid_core.types.task import Found, Separation, Task
 
+FIT_VARIANCES = "outputs.fit_variances"
 FITTING = 0.95  # the share of a job that is fitting
 
 
@@ -37,6 +38,20 @@ def part_of(task: Task, start: float, end: float) -> Task:
 def applying(task: Task) -> Progress:
     """The progress of the last part of a job, in which the fit is applied."""
     return stage(task.progress, FITTING if task.fitted is None else 0, 1)
+
+
+def with_fit_error(found: Separation) -> Separation:
+    """Add the fit's own error to the variances. The first release stored none."""
+    if found.variances is not None and FIT_VARIANCES in found.parameters:
+        found.variances.add_(found.variances.new_tensor(found.parameters[FIT_VARIANCES])[:, None])
+    return found
+
+
+def started(task: Task, found: Separation, auto: str = "random") -> Separation:
+    """Note what the fit started from. `auto` is the method's own start."""
+    if task.fitted is not None:
+        return found
+    return replace(found, start=auto if task.spec.start == "auto" else "random")
 
 
 def standardised(

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.fft import irfft, rfft
 
+from unbraid_core.cleaning.whitening import principal_axes
 from unbraid_core.priors import OSCILLATOR, SQUARED_EXPONENTIAL, Kernel, allowed_by
 from unbraid_core.solvers import whittle
 from unbraid_core.solvers.variational.decoder import Windows
@@ -123,7 +124,7 @@ def _whitened(signals: Tensor, sources: int, temporal: bool) -> Guess:
         return Guess.of(mixing, signals, "pca")
     # Slow features: the uncorrelated mixtures that change least and most from sample to sample.
     changes = (axes / variances.sqrt())[:, :sources].T @ signals.diff().flatten(1)
-    rotation = _signed(torch.linalg.eigh(changes @ changes.T).eigenvectors)
+    rotation = _axes(changes)[1].flip(1)
     return Guess.of(mixing @ rotation, signals, "slow-features")
 
 
@@ -183,15 +184,9 @@ def _best_kernel(
 
 
 def _axes(signals: Tensor) -> tuple[Tensor, Tensor]:
-    """Principal variances, largest first, and their axes."""
-    flat = signals.flatten(1)
-    variances, axes = torch.linalg.eigh(flat @ flat.T / flat.shape[1])
-    return variances.flip(0).clamp(min=1e-6), _signed(axes.flip(1))
-
-
-def _signed(columns: Tensor) -> Tensor:
-    """With each column's sum positive, so that every device starts from the same point."""
-    return columns.where(columns.sum(0) >= 0, -columns)
+    """`principal_axes` of windows, on their device."""
+    variances, axes = principal_axes(signals.flatten(1))
+    return variances.clamp(min=1e-6).to(signals), axes.to(signals)
 
 
 def _dimension(signals: Tensor) -> int:

@@ -11,6 +11,8 @@ from itertools import combinations_with_replacement
 import torch
 from torch import Tensor
 
+from unbraid_core.cleaning.whitening import whitening_of
+
 SAMPLES_PER_TERM = 20
 
 
@@ -49,8 +51,8 @@ def _rest(rows: Tensor, found: Tensor) -> Tensor:
 
 def _whitened(rows: Tensor) -> Tensor:
     """Principal components at unit variance, largest first."""
-    _, sizes, components = torch.linalg.svd(rows - rows.mean(1, keepdim=True), full_matrices=False)
-    return components[sizes >= 1e-4 * sizes[0]] * rows.shape[1] ** 0.5
+    rows = rows - rows.mean(1, keepdim=True)
+    return whitening_of(rows, faintest=1e-8) @ rows
 
 
 def _normal(row: Tensor) -> Tensor:
