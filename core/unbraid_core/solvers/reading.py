@@ -22,9 +22,12 @@ from unbraid_core.types.task import Separation, Task
 # Hz. Spans of a bridge under traffic take turns and have peaks, as instruments do.
 SLOWEST_SOUND = 4000
 FEW_CHANNELS = 3
-MODAL_SHARE = 0.35  # of the variance. Modes that hold this much are the answer.
+# Shares of the variance. Modes that hold this much are the answer, or so much if all but one are
+# slight.
+MODAL_SHARE, LONE_SHARE, SLIGHT = 0.35, 0.7, 0.05
+SURE = 0.9  # confidence
 SAME_COLUMN = 0.99  # squared cosine
-SAME_SHARE = 0.95
+SAME_SHARE, STRONG = 0.95, 0.1
 ALSO_SOURCES = Notice(
     code="other_reading",
     message="The record is read as modes. It can as well be read as a few independent sources, "
@@ -62,18 +65,26 @@ def choose_reading(task: Task) -> Separation:
         if _is_credible(fit, traits) and (not rings or _is_no_structure(fit, traits)):
             return time_frequency.separation_of(task, fit, stage(task.progress, 0.1, 1))
 
-    kernels = as_kernels(replace(task, progress=stage(task.progress, 0.1, 0.9)))
-    modes = _modes(kernels)
-    modal = bool(modes) and (traits.transient or sum(modes) >= MODAL_SHARE)
-    if modal and not traits.takes_turns:
-        return _noting_shared_shapes(kernels)
-    fit = fit or time_frequency.fit(task, stage(task.progress, 0.9, 0.92))
-    if modal:
-        return kernels if fit.dependent else _noting(kernels, ALSO_SOURCES)
-    if not _is_credible(fit, traits) or _kernels_suffice(task, kernels, fit, traits):
-        return kernels
-    sources = time_frequency.separation_of(task, fit, stage(task.progress, 0.92, 1))
-    return _noting(sources, ALSO_MODES) if modes else sources
+    # On sparse sources the kernels' search can take a minute, so first ask only for modes.
+    brief = traits.heavy_tailed and not traits.transient
+    first = replace(task, progress=stage(task.progress, 0.1, 0.2 if brief else 0.9))
+    kernels = whittle.modes_of(first) if brief else as_kernels(first)
+    rest, modes = stage(task.progress, 0.2 if brief else 0.9, 1), _modes(kernels)
+    modal = bool(modes) and (traits.transient or _hold_enough(modes) or _sure(task, kernels) > 1)
+    both = False
+    if not modal or traits.takes_turns:
+        fit = fit or time_frequency.fit(task, stage(rest, 0, 0.2))
+        if (
+            not modal
+            and _is_credible(fit, traits)
+            and not _kernels_suffice(task, kernels, fit, traits)
+        ):
+            sources = time_frequency.separation_of(task, fit, stage(rest, 0.2, 1))
+            return _noting(sources, ALSO_MODES) if modes else sources
+        both = modal and not fit.dependent
+    if brief:
+        kernels = as_kernels(replace(task, progress=stage(rest, 0.2, 1)))
+    return _noting(kernels, ALSO_SOURCES) if both else _noting_shared_shapes(kernels)
 
 
 def _sources_are_likelier(task: Task, traits: Traits, rings: bool) -> bool:
@@ -82,9 +93,9 @@ def _sources_are_likelier(task: Task, traits: Traits, rings: bool) -> bool:
         if sound and traits.heavy_tailed and not traits.transient:
             return True
         return (sound or unknown) and (traits.takes_turns or traits.shifts)
-    # A few waves may be more than the channels, which only their kernels can show.
-    may_be_waves = len(task.signals) <= FEW_CHANNELS and task.spec.sources == "auto"
-    return not may_be_waves or traits.heavy_tailed or traits.takes_turns
+    # Few channels may hide modes under their load, or hold more waves than they can unmix.
+    few = len(task.signals) <= FEW_CHANNELS and task.spec.sources == "auto"
+    return not few or traits.takes_turns or traits.shifts
 
 
 def _is_credible(fit: Fit, traits: Traits) -> bool:
@@ -104,20 +115,37 @@ def _is_no_structure(fit: Fit, traits: Traits) -> bool:
 
 def _kernels_suffice(task: Task, kernels: Separation, fit: Fit, traits: Traits) -> bool:
     """Whether to keep an answer with few modes or none, which says more of each source."""
-    modes = len(_modes(kernels))
-    if fit.dependent and (traits.transient or (modes > 1 and task.spec.sources == "auto")):
+    modes = _modes(kernels)
+    if fit.dependent and (traits.transient or sum(modes) >= MODAL_SHARE):
+        return True
+    several = len(modes) > 1 and task.spec.sources == "auto"
+    lone = _sure(task, kernels) and len(task.signals) <= FEW_CHANNELS
+    if (several and fit.dependent) or ((several or lone) and not fit.swells_apart):
         return True
     if traits.heavy_tailed or traits.takes_turns:
         return False
     assert kernels.mixing is not None
-    if modes or len(_distinct(kernels.mixing)) > len(task.signals):
+    shares = torch.tensor([source.explained_variance or 0 for source in kernels.sources])
+    columns = kernels.mixing.cpu()
+    if modes or len(_distinct(columns[:, shares > STRONG])) > len(task.signals):
         return True
     # The same sources: each has a match with the same column, which holds as much.
     mixing, projection = fit.fitted.model.mixing.cpu(), fit.fitted.model.projection.cpu()
-    columns = kernels.mixing.cpu()
     aligned = normalize(projection.to(columns) @ columns, dim=0).abs().square() > SAME_COLUMN
-    shares = torch.tensor([source.explained_variance or 0 for source in kernels.sources])
     return bool(((aligned * shares > SAME_SHARE * mixing.square().mean(0)[:, None]).any(1)).all())
+
+
+def _hold_enough(modes: list[float]) -> bool:
+    """One strong resonance may be one source among others, as the alpha rhythm is in an EEG."""
+    return sum(modes) >= (MODAL_SHARE if sum(modes) - max(modes) > SLIGHT else LONE_SHARE)
+
+
+def _sure(task: Task, found: Separation) -> int:
+    """How many modes are beyond doubt. Whoever gives a count wants sources that fill the record."""
+    sure = [
+        each for each in found.sources if each.kind == "mode" and (each.confidence or 0) >= SURE
+    ]
+    return len(sure) if task.spec.sources == "auto" else 0
 
 
 def _modes(found: Separation) -> list[float]:

@@ -26,7 +26,7 @@ FRAMES, LONGEST_FRAME, LOWEST_BIN, MOST_CHANNELS = 24, 1 << 16, 5, 8
 MAINS_HZ = (50, 60)
 # Sources overlap if this share of a frequency's power lies off its main direction. They take
 # turns if single tiles keep less than this much of that share. Gaussian sources keep 0.5 to 0.9.
-OVERLAP, TURNS = 0.04, 0.45
+OVERLAP, TURNS = 0.04, 0.38
 # The Bhattacharyya affinity of a structure's spectrogram with one spectrum times one envelope
 # is above these. After a blow its modes fade at different rates.
 STEADY, DECAYING = 0.93, 0.85

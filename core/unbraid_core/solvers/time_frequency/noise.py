@@ -9,12 +9,14 @@ from torch import Tensor
 from unbraid_core.solvers.time_frequency.adversary import by_chance
 from unbraid_core.solvers.time_frequency.excerpt import Excerpt
 from unbraid_core.solvers.time_frequency.outputs import Outputs
-from unbraid_core.solvers.time_frequency.tiles import mixed, resampled
+from unbraid_core.solvers.time_frequency.tiles import mixed
 
 HOP, BLOCK_WIDTH = 64, 16
 QUIET_SHARE = 0.2
 QUIET = 0.5  # of the loudest tiles' power. Unless the quietest are under it, no noise shows.
 MOSTLY_NOISE = 0.5  # of the floor. If so much is independent between channels, it is noise.
+IN_BAND = 0.3  # of the noise's mean level. A stop band holds only leakage.
+MEDIAN_SQUARE = 0.455  # of a unit Gaussian
 SLACK, ROUNDS = 1.5, 20
 NEGLIGIBLE = 2e-3  # nats per sample
 NEARLY_GAUSSIAN, FAR = 0.35, 50.0  # information per sample, and a ratio of powers
@@ -78,7 +80,9 @@ def measured(white: Excerpt, whitening: Tensor, sources: Tensor, spare: Tensor) 
         ratios = (inverse * (seen @ inverse)).sum(0) / (inverse * filters).sum(0).clamp(min=1e-30)
         variances = (variances * ratios.sqrt()).clamp(LEAST, 1)
     # What only some directions hold is a weak source, and not noise in the others.
-    floors = (sources @ _quiet_covariance(white, colour)[0] * sources).sum(1)
+    heard = colour > IN_BAND
+    powers = mixed(sources, white.coefficients(_hop(white))[..., heard]).square_()
+    floors = (powers.median(1).values / MEDIAN_SQUARE / colour[heard]).quantile(QUIET_SHARE, 1)
     share = (SLACK * floors / ((sources @ whitening).square() @ variances)).amin().clamp(max=1)
     return Noise((share * variances).clamp(min=LEAST), colour)
 
@@ -90,7 +94,7 @@ def from_quiet_tiles(white: Excerpt, whitening: Tensor, rows: Tensor) -> tuple[N
     noise is instead correlated between the outputs that `rows` unmix.
     """
     colour, colouring = whitening.new_ones(1), torch.linalg.pinv(whitening)
-    floor, count, quiet = _quiet_covariance(white, colour)
+    floor, count, quiet = _quiet_covariance(white)
     covariance = colouring @ floor @ colouring.T + LEAST * torch.eye(len(colouring)).to(floor)
     levels = covariance.diagonal()
     unique = 1 / covariance.inverse().diagonal()
@@ -115,13 +119,13 @@ def _hop(excerpt: Excerpt) -> int:
     return min(HOP, excerpt.longest_hop)
 
 
-def _quiet_covariance(white: Excerpt, colour: Tensor) -> tuple[Tensor, int, bool]:
-    """In units of the noise's `colour`, how many values it rests on, and whether it is quiet.
+def _quiet_covariance(white: Excerpt) -> tuple[Tensor, int, bool]:
+    """That of the quietest blocks, how many values it rests on, and whether they are quiet.
 
     Half of a block selects it and the other half measures, since the first is too quiet by choice.
     """
     hop = _hop(white)
-    blocks = white.coefficients(hop) / resampled(colour, hop).sqrt().float()
+    blocks = white.coefficients(hop)
     blocks = blocks.unflatten(2, (-1, min(BLOCK_WIDTH, hop))).unflatten(1, (-1, 2, 2))
     selecting, measuring = blocks.permute(3, 0, 1, 4, 2, 5).flatten(4).flatten(2, 3)
     order = selecting.square().sum((0, 2)).argsort()
