@@ -102,7 +102,9 @@ def test_a_band_only_selects():
 @pytest.mark.parametrize(("corners", "kind"), [(16, "low"), ((2.2, 17), "band")])
 def test_a_steep_filter_costs_no_mode(corners, kind):
     filtered = signal.sosfiltfilt(signal.butter(8, corners, kind, fs=RATE, output="sos"), AMBIENT)
-    assert dampings(filtered) == pytest.approx(dampings(AMBIENT), rel=0.2)
+    assert frequencies(fit(filtered, RATE, keep="summary")) == pytest.approx(HERTZ, rel=0.01)
+    # The third mode lies on the filter's knee, which bends its flank.
+    assert dampings(filtered)[:2] == pytest.approx(dampings(AMBIENT)[:2], rel=0.1)
 
 
 def test_a_machine_whose_speed_wanders_is_named_by_its_fundamental():

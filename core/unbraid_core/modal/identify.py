@@ -83,7 +83,10 @@ def identify(periodogram: Periodogram, hints: Hints, tick: Tick) -> list[Peak]:
     if (fitted.windows.members[chances[:, MODE] > 0.05, 1:] >= 0).any():
         false |= chances[:, NEITHER] > SURELY_NEITHER
     if (false := false & ~chosen).any() and not false.all():
-        fitted, _, chances = _judged(spectrum, fitted.poles[~false], expected, tick)
+        fitted, _, again = _judged(spectrum, fitted.poles[~false], expected, tick)
+        # The false poles showed how rough the record is, which the second verdict cannot see.
+        chances = np.sqrt(chances[~false] * again) + 1e-12
+        chances /= chances.sum(1, keepdims=True)
         chosen = chosen[~false]
     centres = fitted.poles.frequencies
     confidences, lines = chances[:, MODE], chances[:, LINE] > 0.5 * (1 - chances[:, MODE])

@@ -11,7 +11,7 @@ from numpy.random import Generator
 from scipy import fft, signal
 
 from unbraid_core.simulation import clutter
-from unbraid_core.simulation.loads import LOADS
+from unbraid_core.simulation.loads import LEAD_IN, LOADS
 from unbraid_core.simulation.randomness import between, unit, wiggle
 
 SHARES = {
@@ -22,7 +22,6 @@ SHARES = {
     "earthquake": 0.15,
     "none": 0.13,
 }
-LEAD_IN = 0.2  # of the simulated time, which is not recorded
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,8 @@ from scipy import fft, signal
 
 from unbraid_core.simulation.randomness import between, colour, shaped, unit, wiggle
 
+LEAD_IN = 0.2  # of the simulated time, which is not recorded
+
 
 def wind(rng: Generator, samples: int, low: float, high: float) -> np.ndarray:
     """Several coloured loads, steady or in gusts."""
@@ -33,21 +35,28 @@ def traffic(rng: Generator, samples: int, low: float, high: float) -> np.ndarray
 
 def shaker(rng: Generator, samples: int, low: float, high: float) -> np.ndarray:
     """Random, swept or multisine, within a band, and often played in a loop."""
-    count, repeats = rng.choice([1, 1, 2]), rng.choice([1, 1, 1, between(rng, 2, 24)])
+    count, repeats = rng.choice([1, 1, 2]), rng.choice([1, between(rng, 2, 20)])
     period = int(min(max(samples / repeats, 5 / low), samples))
+    if repeats > 1 and rng.random() < 0.6:  # a laboratory records whole periods
+        recorded = samples * (1 - LEAD_IN)
+        period = round(recorded / max(1, round(recorded / period)))
     frequencies = fft.rfftfreq(period)
     ends = low * rng.uniform(0.3, 0.9), min(high * rng.uniform(1.1, 2), 0.49)
     phases = rng.random((count, len(frequencies)))
     sizes = np.ones_like(phases)
-    if (style := rng.random()) < 0.5:
+    if (style := rng.random()) < 0.4:
         sizes = rng.rayleigh(size=phases.shape)
-    elif style < 0.75:  # a sweep reaches each frequency at its own time
-        along = (frequencies.clip(*ends) / ends[0]) ** rng.choice([1, 0.01])
-        phases = np.tile(-np.cumsum(0.02 + 0.96 * (along - 1) / (along[-1] - 1)), (count, 1))
     edge = rng.choice([8, 30, 100])
     outside = np.maximum(ends[0] / (frequencies + 1e-9), frequencies / ends[1]).clip(1)
     gains = sizes * outside ** -float(edge) * colour(rng, period, rng.uniform(0, 0.2))
-    loads = fft.irfft(gains * np.exp(2j * np.pi * phases), period)[:, np.arange(samples) % period]
+    loads = fft.irfft(gains * np.exp(2j * np.pi * phases), period)
+    if style > 0.75:
+        start, way = int(LEAD_IN * period) * (period == samples), rng.choice(["linear", "log"])
+        loads = np.zeros((1, period))
+        loads[0, start:] = signal.chirp(
+            np.arange(period - start), ends[0], period - start, ends[1], way
+        )
+    loads = loads[:, np.arange(samples) % period]
     if rng.random() < 0.4:  # switched on and off within the record
         loads[:, : int(samples * rng.uniform(0.15, 0.4))] = 0
         loads[:, int(samples * rng.uniform(0.8, 1)) :] = 0

@@ -20,6 +20,7 @@ from unbraid_core.solvers.whittle.fitting import (
     filled,
     fit_record,
     hints_of,
+    peaks_of,
     periodogram_of,
 )
 from unbraid_core.solvers.whittle.posterior import posterior
@@ -49,8 +50,8 @@ def modes_of(task: Task) -> Separation:
     """The modes alone, far sooner than `solve`: no other source, no arrays and no model."""
     record = reduce(task)
     tick, hints = creeping(task.progress, 40), hints_of(task)
-    whole = masked(filled(record, tick), record.signals)
-    peaks = identify(periodogram_of(whole, record), hints, tick)
+    whole = filled(record, tick)
+    peaks = peaks_of(task, record, whole, periodogram_of(whole, record), tick)
     low, high = hints.band
     modes = [peak for peak in peaks if peak.kind == "mode" and low < peak.frequency < high]
     modes = sorted(modes, key=lambda mode: -mode.confidence)[: hints.count or task.most_sources]

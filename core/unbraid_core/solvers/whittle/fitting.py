@@ -8,6 +8,7 @@ from torch import Tensor
 
 from unbraid_core.cleaning.gaps import bridged, masked
 from unbraid_core.cleaning.reduction import Reduced
+from unbraid_core.modal.bursts import without_bursts
 from unbraid_core.modal.identify import Hints, Peak, identify
 from unbraid_core.priors import OSCILLATOR, allowed_by
 from unbraid_core.progress import Tick
@@ -76,6 +77,19 @@ def periodogram_of(whole: Tensor, record: Reduced) -> Periodogram:
     return periodogram
 
 
+def peaks_of(
+    task: Task, record: Reduced, whole: Tensor, periodogram: Periodogram, tick: Tick
+) -> list[Peak]:
+    """From the whole record or, if that shows more modes, from its steady part."""
+    if (noisy := masked(whole, record.signals)) is not whole:
+        periodogram = periodogram_of(noisy, record)
+    peaks = identify(periodogram, hints_of(task), tick)
+    if (steady := without_bursts(noisy)) is None:
+        return peaks
+    others = identify(periodogram_of(steady, record), hints_of(task), tick)
+    return max(peaks, others, key=lambda each: sum(peak.kind == "mode" for peak in each))
+
+
 def fit_record(task: Task, record: Reduced, tick: Tick) -> Fitted:
     spec, band, whole = task.spec, band_of(task), filled(record, tick)
     search, peaks = _search(task, whole, record, tick)
@@ -108,9 +122,7 @@ def _search(task: Task, whole: Tensor, record: Reduced, tick: Tick) -> tuple[Sea
     hints, kernels, peaks = hints_of(task), allowed_by(task.spec.prior), []
     periodogram = periodogram_of(whole, record)
     if OSCILLATOR in kernels:
-        noisy = masked(whole, record.signals)
-        searched = periodogram if noisy is whole else periodogram_of(noisy, record)
-        peaks = identify(searched, hints, tick)
+        peaks = peaks_of(task, record, whole, periodogram, tick)
     periodogram = _within(periodogram, band_of(task))
     modes_only = bool(task.needs_modes or task.spec.band or hints.given)
     chosen = modelled(peaks, periodogram)
