@@ -65,6 +65,7 @@ class Peak:
         return self.rate / self.natural_frequency
 
 
+@np.errstate(over="ignore", invalid="ignore")  # a trial step may overflow, and is then refused
 def identify(periodogram: Periodogram, hints: Hints, tick: Tick) -> list[Peak]:
     """The peaks in and around the band, by rising frequency."""
     spectrum, step = Spectrum.of(periodogram), periodogram.step
@@ -167,14 +168,20 @@ def _peaks(
     unit = (fitted.peak_weights * widths / (offsets**2 + widths**2)).sum(1)
     columns = poles.shapes * np.sqrt(fitted.heights / unit)[:, None]
     frequency_sds, rate_sds = fitted.deviations
-    values = np.stack([poles.frequencies, frequency_sds, poles.rates, rate_sds], 1) * step
     evidence = np.abs(fitted.evidence) / fitted.scatter.clip(0.02)
-    rest = zip(
-        columns, fitted.shape_deviations, evidence.tolist(), fitted.scatter.tolist(), strict=True
-    )
+    shape_sds = fitted.shape_deviations
     return [
-        Peak(kind, confidence, *pole, *more)
-        for kind, confidence, pole, more in zip(
-            kinds, confidences.tolist(), values.tolist(), rest, strict=True
+        Peak(
+            kind=kind,
+            confidence=float(confidences[index]),
+            frequency=float(poles.frequencies[index] * step),
+            frequency_sd=float(frequency_sds[index] * step),
+            rate=float(poles.rates[index] * step),
+            rate_sd=float(rate_sds[index] * step),
+            column=columns[index],
+            shape_sd=shape_sds[index],
+            evidence=float(evidence[index]),
+            scatter=float(fitted.scatter[index]),
         )
+        for index, kind in enumerate(kinds)
     ]

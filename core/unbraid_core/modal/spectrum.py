@@ -36,7 +36,7 @@ class Poles:
     def __len__(self) -> int:
         return len(self.frequencies)
 
-    def __getitem__(self, chosen: np.ndarray) -> "Poles":
+    def __getitem__(self, chosen: np.ndarray | slice) -> "Poles":
         return Poles(*(part[chosen] for part in vars(self).values()))
 
     def __add__(self, other: "Poles") -> "Poles":

@@ -109,10 +109,11 @@ def _neighbours(fitted: Fitted, found: Features) -> Features:
     alike, stronger = mac(poles.shapes, poles.shapes), heights > heights[:, None]
     shadows = heights / heights[:, None] / (1 + (apart / widths) ** 2)
     closeness = alike**2 / (1 + apart / (widths[:, None] + widths))
-    features = {}
+    features: Features = {}
     for name, scores in (("shadow", shadows * stronger), ("twin", closeness * others)):
         other, exists = scores.argmax(1), scores.max(1) > 0
-        facts = {
+        # Each with its value for a pole that has no such neighbour.
+        facts: dict[str, tuple[np.ndarray, np.ndarray | int]] = {
             "mac": (-np.log(1.005 - alike[rows, other]), 0),
             "widths": (np.log(0.3 + apart[rows, other] / (widths + widths[other])).clip(max=4), 4),
             "distance": (np.log(0.002 + apart[rows, other] / poles.frequencies).clip(max=0), 0),

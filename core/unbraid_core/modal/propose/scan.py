@@ -24,7 +24,7 @@ def scanned_poles(spectrum: Spectrum, low: float, high: float) -> Poles:
         * (edges[starts] < high)
     )
     tops = (gains > LEAST_GAIN) & (gains == ndimage.maximum_filter(gains, (1, 3)))
-    covered, found = np.zeros(len(starts), bool), []
+    covered, found = np.zeros(len(starts), bool), list[tuple[float, float, np.ndarray]]()
     for width, start in np.argwhere(tops)[np.argsort(-gains[tops])].tolist():
         end = ends[width, start]
         if len(found) < MOST_PEAKS and not covered[start:end].any():

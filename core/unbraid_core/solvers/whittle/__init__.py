@@ -9,10 +9,9 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from unbraid_core.cleaning.gaps import masked
 from unbraid_core.cleaning.reduction import Reduced, reduce
 from unbraid_core.limits import MOST_SOURCES
-from unbraid_core.modal.identify import Peak, identify
+from unbraid_core.modal.identify import Peak
 from unbraid_core.modal.notices import damping_warnings
 from unbraid_core.progress import Tick, creeping, stage
 from unbraid_core.solvers.whittle.fitting import (
@@ -57,8 +56,8 @@ def modes_of(task: Task) -> Separation:
     modes = sorted(modes, key=lambda mode: -mode.confidence)[: hints.count or task.most_sources]
     columns = np.array([mode.column for mode in modes], complex).reshape(-1, len(record.signals))
     mixing = nearly_real(torch.from_numpy(columns.T))
-    shares = mixing.abs().square().mean(0)
-    shares = (shares / shares.sum().clamp(min=1)).tolist()
+    powers = mixing.abs().square().mean(0)
+    shares = (powers / powers.sum().clamp(min=1)).tolist()
     mixing, noise = record.restored(mixing, (1 - mixing.abs().square().sum(1)).clamp(min=0))
     return Separation(
         _for_channels(list(map(found_mode, modes, shares)), record),

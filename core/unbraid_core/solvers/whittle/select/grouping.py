@@ -57,11 +57,11 @@ def gather(
         "harmonic" if resonant and rate < step / 2 else broad_kind(1 / rate, resonant)
         for resonant, rate in zip(model.resonant[0], rates, strict=True)
     ]
-    for index, peak in enumerate(peaks):
+    for index, judged in enumerate(peaks):
         if structure:
-            kinds[index], evidence[index] = peak.kind, peak.evidence
-        elif peak.kind == "harmonic":
-            kinds[index] = peak.kind
+            kinds[index], evidence[index] = judged.kind, judged.evidence
+        elif judged.kind == "harmonic":
+            kinds[index] = judged.kind
     distances = _distances(step, model, kinds, evidence, wanted is None and not structure)
     groups = _join(distances, strengths)
     if wanted is not None and len(groups) > wanted:
