@@ -70,7 +70,7 @@ def demo(
         "unbraid-report.html"
     ),
 ) -> None:
-    """Start the service, find a simulated building's modes from two sensors, and stop."""
+    """Start the service, separate simulated voices, find a building's modes, and stop."""
     with _plain_errors():
         from unbraid_cli.demo import run
 

@@ -56,7 +56,7 @@ def as_kernels(task: Task) -> Separation:
 def choose_reading(task: Task) -> Separation:
     traits = Traits(task.signals, task.sample_rate)
     # A histogram's shape is evidence only for the adversary.
-    if traits.gaussian or not (weight_of(task.spec) or traits.takes_turns or traits.shifts):
+    if traits.gaussian or not (weight_of(task.spec) or _changes(task, traits)):
         return _noting_shared_shapes(as_kernels(task))
 
     fit, rings = None, traits.transient or traits.peaked
@@ -85,6 +85,11 @@ def choose_reading(task: Task) -> Separation:
     if brief:
         kernels = as_kernels(replace(task, progress=stage(rest, 0.2, 1)))
     return _noting(kernels, ALSO_SOURCES) if both else _noting_shared_shapes(kernels)
+
+
+def _changes(task: Task, traits: Traits) -> bool:
+    """Smooth sources fill so few tiles that their peaks shift by chance. Sound does not."""
+    return traits.takes_turns or (task.sample_rate >= SLOWEST_SOUND and traits.shifts)
 
 
 def _sources_are_likelier(task: Task, traits: Traits, rings: bool) -> bool:

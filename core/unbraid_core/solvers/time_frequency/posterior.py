@@ -26,7 +26,7 @@ from unbraid_core.solvers.time_frequency.tiles import (
 
 # Each pass: its hop as a multiple of the model's, and its rounds.
 PASSES = ((1, 4), (2, 1), (0.5, 1))
-NEIGHBOURS = 0.28, 0.1  # their weights in time and in frequency
+NEIGHBOURS = 0.25, 0.15  # their weights in time and in frequency
 MARGIN, FEWEST_HOPS = 3, 64  # around a block and in it, in the longest hop
 # A tile costs the cube of its rows. With more, each source is filtered alone.
 MOST_JOINT = 16
@@ -58,7 +58,7 @@ def _of_block(rows: Tensor, model: Model) -> tuple[Tensor, Tensor]:
     columns = model.projection @ model.mixing
     noise = model.projection * model.noise_variances @ model.projection.T
     mean = mixed(torch.linalg.pinv(columns), rows)
-    total, precision = torch.zeros_like(mean), torch.zeros_like(mean)
+    total, precision, variances = (torch.zeros_like(mean) for _ in range(3))
     for multiple, rounds in PASSES:
         hop = max(1, int(multiple * model.hop))
         # In units of the noise's spectrum, the noise is the same in every tile.
@@ -70,8 +70,9 @@ def _of_block(rows: Tensor, model: Model) -> tuple[Tensor, Tensor]:
         weight = pad(variance, (hop - hop // 2, hop // 2), "replicate")[0].reciprocal_()
         total.addcmul_(mean, weight)
         precision += weight
-    # The passes see the same data, so their average is hardly surer than one of them.
-    return total / precision, len(PASSES) / precision
+        variances += 1 / weight
+    # The passes see the same data, so their average is no surer than one of them.
+    return total / precision, variances / len(PASSES)
 
 
 def _of_tiles(

@@ -12,6 +12,7 @@ from unbraid_core.modal.bursts import without_bursts
 from unbraid_core.modal.identify import Hints, Peak, identify
 from unbraid_core.priors import OSCILLATOR, allowed_by
 from unbraid_core.progress import Tick
+from unbraid_core.solvers.discriminator import weight_of
 from unbraid_core.solvers.whittle.estimate import enhancement, rotation
 from unbraid_core.solvers.whittle.estimate.exact import polish
 from unbraid_core.solvers.whittle.estimate.likelihood import evaluate
@@ -102,9 +103,9 @@ def fit_record(task: Task, record: Reduced, tick: Tick) -> Fitted:
     elif band is None:
         fit = replace(fit, model=polish(fit, record.signals, tick))
     fit = replace(fit, model=fit.best)
-    weight = rotation.DEFAULT_WEIGHT if spec.adversary_weight is None else spec.adversary_weight
+    weight = weight_of(spec)
     adversary, constraints = None, []
-    if spec.method == "half-avae" and weight:
+    if weight:
         rotated = rotation.rotate(fit.model, fit.bands, whole, weight, tick)
         fit = replace(fit, model=rotated.model)
         adversary, constraints = rotated.loss, rotated.constraints

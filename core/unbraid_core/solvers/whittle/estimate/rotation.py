@@ -11,7 +11,6 @@ import torch
 from torch import Tensor
 
 from unbraid_core.progress import Tick
-from unbraid_core.solvers.discriminator import DEFAULT_WEIGHT as DEFAULT_WEIGHT
 from unbraid_core.solvers.discriminator import (
     FEATURES,
     MOST_SHOWN,
