@@ -3,8 +3,8 @@
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
-from tests.service.first_release import BEAM, beam
 
+from tests.service.stored_formats import BEAM, beam
 from unbraid_client import Client
 
 START = datetime(2025, 5, 1, tzinfo=UTC)

@@ -72,7 +72,8 @@ def gather(
             groups, key=lambda members: strengths[members[1:]].sum() + len(members) / 1e30
         )
         groups.append([largest.pop(1)])
-    overtones, found = _multiples(step, centres, rates), []
+    # Lines that share a column need not be exact multiples, if the machine's speed wanders.
+    overtones, found = _multiples(step, centres, centres), []
     for members in groups:
         lead, kind = members[0], kinds[members[0]]
         peak = peaks[lead] if lead < len(peaks) else None
@@ -144,12 +145,12 @@ def _distances(
     return np.where(apart, np.inf, (1 - model.similarity()) / allowed)
 
 
-def _multiples(step: float, centres: np.ndarray, rates: np.ndarray) -> np.ndarray:
+def _multiples(step: float, centres: np.ndarray, widths: np.ndarray) -> np.ndarray:
     """Whether each frequency is a whole multiple of each other. `step` is one Fourier bin."""
     orders = (centres[:, None] / centres.clip(1e-12)).round()
     miss = np.abs(centres[:, None] / orders.clip(1) - centres)
     return (
-        (orders >= 2) & (orders <= 50) & (miss < np.minimum(2 * rates, 0.01 * centres) + step / 2)
+        (orders >= 2) & (orders <= 50) & (miss < np.minimum(2 * widths, 0.01 * centres) + step / 2)
     )
 
 
