@@ -147,3 +147,10 @@ def test_the_judge_is_calibrated_on_the_present_features():
     confidences, real = trained_judge().chances(features)[:, MODE], labels == MODE
     assert real[confidences > 0.9].mean() > 0.9
     assert real[confidences < 0.1].mean() < 0.05
+
+
+def test_a_clean_line_in_many_channels_is_no_mode():
+    for seed in range(4):
+        waves = [np.sin(TIMES[:4000] * 5), signal.sawtooth(TIMES[:4000] * 9.5)]
+        signals = white(8, 2, seed=seed) @ waves + 0.05 * white(8, 4000, seed=seed)
+        assert not of_kind(fit(signals, RATE, keep="summary", prior="oscillator"))

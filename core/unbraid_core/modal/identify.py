@@ -8,6 +8,7 @@ import scipy
 from scipy.special import expit, logit
 
 from unbraid_core.modal.fit.fitted import Fitted
+from unbraid_core.modal.judge.envelopes import STEADY
 from unbraid_core.modal.judge.features import Features, features_of
 from unbraid_core.modal.judge.network import LINE, MODE, NEITHER, trained_judge
 from unbraid_core.modal.propose.scan import poles_near
@@ -23,7 +24,6 @@ NEAR = 0.03  # how far a mode may be from where it is expected, as a share of it
 # What it is worth, in nats, that a mode was seen here before, and at most that a count was given.
 SEEN_BEFORE, COUNTED = 1.5, 3.0
 SURELY_NEITHER = 0.9
-STEADY = -2.5  # a `wide_steadiness` at which the amplitude varies by a fifth
 BEYOND = 1.6  # the search goes this far past a band, so that its edge moves nothing inside
 
 

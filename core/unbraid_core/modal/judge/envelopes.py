@@ -10,6 +10,7 @@ from scipy import fft, ndimage
 from unbraid_core.modal.spectrum import Spectrum
 
 NAMES = ("steadiness", "wide_steadiness", "widest_steadiness", "unevenness", "ringing", "tracking")
+STEADY = -3.0  # a `wide_steadiness` that no resonance under a random load has
 MOST_BINS = 4096  # to each side
 STRETCHES = 16  # that a record's loudness is judged in
 

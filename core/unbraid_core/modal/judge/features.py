@@ -18,6 +18,12 @@ def features_of(spectrum: Spectrum, fitted: Fitted) -> Features:
     heights = np.exp(found["over_lower_flank"]).clip(2)
     each = zip(poles.frequencies, poles.rates, views, heights, strict=True)
     over_time = np.array([envelopes.envelope_features(spectrum, *pole) for pole in each])
+    # The best filter for a clean line partly cancels it, so those get a second look, unfiltered.
+    for index in np.flatnonzero(poles.rates < 0.5):
+        pole = poles.frequencies[index], poles.rates[index], fitted.windows.onto[index, 1]
+        plain = envelopes.envelope_features(spectrum, *pole, heights[index])
+        if plain[1] < min(over_time[index, 1], envelopes.STEADY):
+            over_time[index] = plain
     found |= dict(zip(envelopes.NAMES, over_time.T, strict=True))
     return found | _neighbours(fitted, found) | _multiples(fitted, found)
 

@@ -51,13 +51,12 @@ class Search:
     # Its tensors are so small that this saves a fifth of the time.
     @torch.inference_mode()
     def run(self) -> Fit:
-        if not self.peaks or not (
-            self.modes_only or any(p.kind != "broadband" for p in self.peaks)
-        ):
+        judged = sum(peak.kind != "broadband" for peak in self.peaks)
+        if not judged and not (self.modes_only and self.peaks):
             return self._broadband_fit
         peaked = self._with_smooth_noise()
         loud = _background_share(peaked) > LOUD and not self.modes_only
-        few = loud and peaked.model.count <= FEW_PEAKS
+        few = loud and judged <= FEW_PEAKS
         if self._is_mixture(peaked, loud):
             return self._broadband_fit
         best = self._best_noise(peaked, few)

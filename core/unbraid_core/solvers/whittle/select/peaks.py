@@ -30,7 +30,7 @@ def modelled(peaks: list[Peak], periodogram: Periodogram) -> list[Peak]:
 
 
 def _matters(peak: Peak) -> bool:
-    return peak.kind == "mode" or peak.evidence > SURE or peak.confidence > 0.1
+    return peak.kind != "broadband" or peak.evidence > SURE or peak.confidence > 0.1
 
 
 def model_of(peaks: list[Peak], periodogram: Periodogram) -> SpectralModel:
