@@ -8,6 +8,7 @@ import scipy
 from scipy.special import expit, logit
 
 from unbraid_core.modal.fit.fitted import Fitted
+from unbraid_core.modal.fit.windows import within_reach
 from unbraid_core.modal.judge.envelopes import STEADY
 from unbraid_core.modal.judge.features import Features, features_of
 from unbraid_core.modal.judge.network import LINE, MODE, NEITHER, trained_judge
@@ -81,9 +82,9 @@ def identify(periodogram: Periodogram, hints: Hints, tick: Tick) -> list[Peak]:
     fitted, features, chances = _judged(spectrum, poles, expected, tick)
     # False poles take part of a mode's width, and narrow its window. So fit again without them.
     false = _satellites(fitted.poles, chances) | _leakage(fitted, features)
-    if (fitted.windows.members[chances[:, MODE] > 0.05, 1:] >= 0).any():
-        false |= chances[:, NEITHER] > SURELY_NEITHER
-    if (false := false & ~chosen).any() and not false.all():
+    false = (false | (chances[:, NEITHER] > SURELY_NEITHER)) & ~chosen
+    chances[false, MODE] = chances[false, LINE] = 0
+    if within_reach(fitted.poles)[~false][:, false].any():
         fitted, _, again = _judged(spectrum, fitted.poles[~false], expected, tick)
         # The false poles showed how rough the record is, which the second verdict cannot see.
         chances = np.sqrt(chances[~false] * again) + 1e-12

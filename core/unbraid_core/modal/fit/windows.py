@@ -42,14 +42,27 @@ class Windows:
         return Windows(*(part[chosen] for part in vars(self).values()))
 
 
+def within_reach(poles: Poles) -> np.ndarray:
+    """Whether pole j bears on the window of pole i.
+
+    A far wider pole is background there, and must not narrow to stand in for the window's own.
+    """
+    apart, reach = np.abs(poles.frequencies - poles.frequencies[:, None]), _reach(poles)
+    near = (apart < 1.5 * reach + 2 * poles.rates) & (3 * poles.rates < reach)
+    return near & ~np.eye(len(poles), dtype=bool)
+
+
+def _reach(poles: Poles) -> np.ndarray:
+    reach = np.maximum(REACH * poles.rates, FEWEST_BINS)
+    return np.minimum(reach, WIDEST * poles.frequencies + 3)[:, None]
+
+
 def _neighbours(poles: Poles, allowed: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each window's members, its two ends, and which other poles lie in it without a slot."""
     centres, rates, own = poles.frequencies, poles.rates, np.arange(len(poles))
-    reach = np.minimum(np.maximum(REACH * rates, FEWEST_BINS), WIDEST * centres + 3)[:, None]
+    reach, near = _reach(poles), allowed & within_reach(poles)
     offsets = centres - centres[:, None]
     apart = np.abs(offsets)
-    # A far wider pole is background here, and must not narrow to stand in for this one.
-    near = allowed & (own[:, None] != own) & (apart < 1.5 * reach + 2 * rates) & (3 * rates < reach)
     bearing = near * (poles.heights * (rates + 0.5)) ** 0.25 / (apart + rates[:, None] + 0.5)
     # One just beyond the window gets a slot only if none inside needs it.
     bearing *= np.where(apart < reach + 2 * rates, 1, 1e-3)
