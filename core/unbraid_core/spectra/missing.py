@@ -10,6 +10,7 @@ from functools import cached_property
 
 import numpy as np
 import torch
+from scipy import ndimage
 from torch import Tensor
 
 from unbraid_core.progress import Tick
@@ -19,6 +20,7 @@ from unbraid_core.spectra.framing import filtered
 MOST_DENSE = 1000  # missing values that are solved for directly
 # Limits on the preconditioner's order: times the missing values at a time, and times the channels.
 BANDWIDTH, MOST_COEFFICIENTS = 64, 512
+LONG_GAP = 512  # samples, which no autoregression of such an order spans
 MOST_ROUNDS = 500
 # What may be left of the error, in squared posterior standard deviations per missing value.
 MEAN_ERROR, DRAW_ERROR = 5e-5, 5e-3
@@ -128,8 +130,15 @@ def _conjugate_gradients(
 
 
 def _preconditioner(prior: Circulant, missing: Tensor) -> Callable[[Tensor], Tensor]:
-    """Q_mm⁻¹ of the nearest autoregression, which suits any pattern of gaps."""
-    times, rows = np.nonzero(missing.cpu().numpy().T)
+    """Nearly Q_mm⁻¹: the prior itself deep in a long gap of all channels, such as the one that
+    closes the ring, and elsewhere that of the nearest autoregression."""
+    flags = missing.cpu().numpy()
+    runs = ndimage.label(flags.all(0))[0]
+    long = (runs > 0) & (np.bincount(runs)[runs] > LONG_GAP)
+    deep = torch.as_tensor(long, device=missing.device)
+    times, rows = np.nonzero((flags & ~long).T)
+    if not len(times):
+        return lambda residual: filtered(prior.spectrum, residual).mul_(deep)
     at_once = len(times) / len(np.unique(times))
     order = max(2, int(min(BANDWIDTH / at_once, MOST_COEFFICIENTS / len(missing), prior.size / 4)))
     banded = prior.autoregression(order).factor(times, rows)
@@ -138,6 +147,8 @@ def _preconditioner(prior: Circulant, missing: Tensor) -> Callable[[Tensor], Ten
     def precondition(residual: Tensor) -> Tensor:
         solved = banded.solve(residual.flatten(1)[:, flat].cpu().numpy().T)
         out = torch.zeros_like(residual)
+        if long.any():
+            out = filtered(prior.spectrum, residual * deep).mul_(deep)
         out.flatten(1)[:, flat] = torch.from_numpy(solved.T).to(out)
         return out
 
