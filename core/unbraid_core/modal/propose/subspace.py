@@ -6,7 +6,7 @@ order are enough anywhere in the spectrum. It assumes nothing of the load.
 
 import math
 from dataclasses import replace
-from itertools import pairwise
+from itertools import pairwise, product
 
 import numpy as np
 from scipy import linalg
@@ -30,16 +30,19 @@ def octaves(spectrum: Spectrum, low: float, high: float) -> list[tuple[float, fl
 
 def subspace_poles(spectrum: Spectrum, low: float, high: float) -> Poles:
     found = Poles.none(spectrum.channels)
-    for start, end in octaves(spectrum, low, high):
-        poles = _recurring(_by_order(spectrum, start / OVERLAP, min(end * OVERLAP, spectrum.end)))
+    # Where many sensors see many modes in one octave, its first few directions miss some.
+    firsts = (0, DIRECTIONS) if spectrum.channels > 3 * DIRECTIONS else (0,)
+    for (start, end), first in product(octaves(spectrum, low, high), firsts):
+        ends = start / OVERLAP, min(end * OVERLAP, spectrum.end)
+        poles = _recurring(_by_order(spectrum, *ends, first))
         # Both octaves keep a pole on their common edge, so that neither can leave it to the other.
         found += poles[(poles.frequencies > start / 1.02) & (poles.frequencies < end * 1.02)]
     return found
 
 
-def _by_order(spectrum: Spectrum, low: float, high: float) -> list[Poles]:
+def _by_order(spectrum: Spectrum, low: float, high: float, first: int) -> list[Poles]:
     """The poles of each order, from the canonical variates of the past and the future."""
-    covariances, basis, bins = _covariances(spectrum, low, high)
+    covariances, basis, bins = _covariances(spectrum, low, high, first)
     lags, width = len(covariances) // 2, basis.shape[1]
     size, steps = lags * width, np.arange(lags)
     both = np.concatenate([covariances[lags - 1 : 0 : -1].conj().mT, covariances])
@@ -67,8 +70,10 @@ def _by_order(spectrum: Spectrum, low: float, high: float) -> list[Poles]:
     return found
 
 
-def _covariances(spectrum: Spectrum, low: float, high: float) -> tuple[np.ndarray, np.ndarray, int]:
-    """By lag, in the principal directions; those directions; and how many bins they rest on."""
+def _covariances(
+    spectrum: Spectrum, low: float, high: float, first: int
+) -> tuple[np.ndarray, np.ndarray, int]:
+    """By lag, in the principal directions from `first` on; those directions; and their bins."""
     cells = spectrum.cells
     chosen = slice(*np.searchsorted(cells.centres, [low, high]))
     centres, counts = cells.centres[chosen], cells.counts[chosen]
@@ -77,7 +82,9 @@ def _covariances(spectrum: Spectrum, low: float, high: float) -> tuple[np.ndarra
     totals = levels @ scales**-2
     # Each frequency counts alike in the choice of directions, or the strongest mode would rule.
     mean = np.tensordot((counts / totals).astype(np.float32), cells.spectra[chosen], 1)
-    axes = np.linalg.eigh(mean / np.outer(scales, scales))[1][:, ::-1][:, :DIRECTIONS]
+    axes = np.linalg.eigh(mean / np.outer(scales, scales))[1][:, ::-1][
+        :, first : first + DIRECTIONS
+    ]
     onto = axes.conj().T / scales
     pairs = (onto[:, None, :, None] * onto.conj()[None, :, None]).reshape(len(onto) ** 2, -1)
     spectra = cells.spectra[chosen].reshape(len(counts), -1) @ pairs.T.astype(np.complex64)
