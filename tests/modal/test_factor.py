@@ -49,7 +49,7 @@ def dense_loss(problem, parameters):
 
 
 def differences(function, problem, parameters):
-    steps = 1e-6 * np.vstack([np.eye(len(parameters)), 1j * np.eye(len(parameters))])
+    steps = 1e-6 * np.eye(2 * len(parameters)).view(complex)
     ends = [[function(problem, parameters + side * step) for step in steps] for side in (1, -1)]
     return np.subtract(*ends) / 2e-6
 
@@ -58,7 +58,7 @@ def test_the_loss_and_its_gradient_are_the_literal_ones(window):
     problem, parameters = window
     at = factor.Evaluation(problem, parameters[None].astype("F"))
     assert at.loss[0] == pytest.approx(dense_loss(problem, parameters), rel=1e-5)
-    ours = -at.jacobian()[0] @ at.weighted_residuals().ravel()
+    ours = -at.weighted_residuals().ravel() @ at.jacobian()[0]
     theirs = differences(dense_loss, problem, parameters)
     assert np.abs(ours - theirs).max() < 1e-3 * np.abs(theirs).max()
 
@@ -68,4 +68,4 @@ def test_the_fisher_information_is_the_literal_trace(window):
     jacobian = factor.Evaluation(problem, parameters[None].astype("F")).jacobian()[0]
     whitened = np.linalg.inv(dense_spectra(*window)) @ differences(dense_spectra, *window)
     theirs = np.einsum("pbij,qbji,b->pq", whitened, whitened, problem.counts[0]).real
-    assert np.abs(jacobian @ jacobian.T - theirs).max() < 1e-3 * np.abs(theirs).max()
+    assert np.abs(jacobian.T @ jacobian - theirs).max() < 1e-3 * np.abs(theirs).max()

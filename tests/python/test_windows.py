@@ -1,12 +1,18 @@
 """`every`: the modes of each window of a long recording."""
 
+import multiprocessing
+import os
+import signal
 import weakref
+from concurrent.futures.process import BrokenProcessPool
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pytest
 
 from unbraid_core import Spec, UnbraidError, make_record, separate
+from unbraid_core.errors import Cancelled
+from unbraid_core.pipeline import windows
 from unbraid_core.pipeline.cutting import cut
 from unbraid_core.pipeline.windows import separate_windows
 from unbraid_core.simulation import vibrate
@@ -65,17 +71,64 @@ def test_windows_span_files_that_follow_each_other_and_no_others():
     assert spans(untimed, 100) == [(0, 70), (70, 70)]
 
 
-def test_files_are_let_go_as_they_are_done():
+@pytest.fixture
+def processes(monkeypatch):
+    return lambda count: monkeypatch.setattr(windows, "most_processes", lambda: count)
+
+
+def test_several_processes_give_the_windows_of_one(processes):
+    parts = [ringing(4 + seed / 4, seed) for seed in range(6)]
+    parts[2] = np.full((2, 3000), np.nan)
+    found, children = [], []
+    for count in (1, 3):
+        processes(count)
+        seen = []
+
+        def progress(done, seen=seen):
+            seen.append((done, len(multiprocessing.active_children())))
+
+        found.append(separate(np.hstack(parts), None, progress, sample_rate=50, every=60).summary)
+        assert [done for done, _ in seen] == sorted(done for done, _ in seen)
+        children.append(max(alive for _, alive in seen))
+    assert children == [0, 3]
+    assert found[0].warnings == found[1].warnings
+    alone, together = ([s.frequency for w in each.windows for s in w.sources] for each in found)
+    assert alone == pytest.approx([4, 4.25, 4.75, 5, 5.25], rel=0.01)
+    assert together == pytest.approx(alone, rel=1e-4)
+
+
+def cancel(_):
+    raise Cancelled("Stop.")
+
+
+def kill_a_child(_):
+    for child in multiprocessing.active_children()[:1]:
+        os.kill(child.pid, signal.SIGKILL)
+
+
+@pytest.mark.parametrize(
+    ("progress", "error"), [(cancel, Cancelled), (kill_a_child, BrokenProcessPool)]
+)
+def test_a_run_that_is_cut_short_ends_and_leaves_no_process(processes, progress, error):
+    processes(2)
+    with pytest.raises(error):
+        separate(np.tile(ringing(5, 0), 30), None, progress, sample_rate=50, every=60)
+    assert not multiprocessing.active_children()
+
+
+@pytest.mark.parametrize(("count", "most_alive"), [(1, 4), (2, 7)])
+def test_files_are_let_go_as_they_are_done(processes, count, most_alive):
+    processes(count)
     alive, most = [], []
 
     def files():
-        for seed in range(5):
+        for seed in range(12):
             alive.append(weakref.ref(signals := ringing(5, seed)))
             most.append(sum(each() is not None for each in alive))
             yield make_record(signals, 50)
 
-    assert len(separate_windows(files(), Spec(), 60).summary.windows) == 5
-    assert max(most) <= 3
+    assert len(separate_windows(files(), Spec(), 60).summary.windows) == 12
+    assert max(most) <= most_alive
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,8 @@ def capped(settings: Settings, lease: Lease) -> Iterator[None]:
 
     def watch() -> None:
         while not done.wait(LOOK_SECONDS):
-            if process.memory_info().rss > most:
+            forked = _in_children(process) if lease.job.options.every else 0
+            if process.memory_info().rss + forked > most:
                 _give_up(settings, lease)
 
     threading.Thread(target=watch, daemon=True, name="memory").start()
@@ -36,6 +37,20 @@ def capped(settings: Settings, lease: Lease) -> Iterator[None]:
         yield
     finally:
         done.set()
+
+
+def _in_children(process: psutil.Process) -> int:
+    """What the processes that fit windows hold, beyond what they took over from this one."""
+
+    def own(member: psutil.Process) -> int:
+        sizes = member.memory_info()
+        return sizes.rss - sizes.shared
+
+    total = 0
+    for child in process.children():
+        with contextlib.suppress(psutil.NoSuchProcess):
+            total += max(0, own(child) - own(process))
+    return total
 
 
 def _give_up(settings: Settings, lease: Lease) -> None:

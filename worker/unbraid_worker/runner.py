@@ -5,6 +5,7 @@ import gc
 import logging
 import os
 import time
+from concurrent.futures.process import BrokenProcessPool
 
 import numpy as np
 import torch
@@ -100,6 +101,9 @@ class Runner:
         if isinstance(error, RedisError):
             self._leases.retry(lease, "result_lost", "Redis would not take the result.")
             return "result_lost"
+        if isinstance(error, BrokenProcessPool):
+            self._leases.retry(lease, "worker_lost", "A process was killed while it ran this job.")
+            return "worker_lost"
         if isinstance(error, torch.AcceleratorError):
             # After such an error, CUDA is of no more use to this process.
             self._leases.retry(lease, "worker_lost", "The GPU failed while it ran this job.")

@@ -2,6 +2,7 @@
 
 import functools
 import logging
+import multiprocessing
 import os
 from typing import TYPE_CHECKING, Any
 
@@ -33,6 +34,8 @@ def _start_pool_process(**_: Any) -> None:
     process.follow_parent(options["parent"])
     process.volunteer_for_oom_killer()
     process.log_as_json()
+    # Celery marks it a daemon, which may have no children. Those of the core end with it.
+    multiprocessing.current_process().daemon = False
     try:
         _runner()
         pulses = options["pulses"]

@@ -17,7 +17,8 @@ def without_bursts(signals: Tensor) -> Tensor | None:
     length = signals.shape[1] // STRETCHES
     if length < SHORTEST:
         return None
-    powers = signals.unfold(1, length, length).var(2).mean(0).numpy(force=True)
+    pieces = signals.unfold(1, length, length)
+    powers = (pieces - pieces.mean(2, keepdim=True)).square_().mean((0, 2)).numpy(force=True)
     powers = ndimage.uniform_filter1d(powers, 3)
     faint, usual = np.quantile(powers, [0.1, 0.5])
     loud = ndimage.maximum_filter1d(powers > LOUD * usual, 3)

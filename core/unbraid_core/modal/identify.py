@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 import scipy
 from scipy.special import expit, logit
-from threadpoolctl import ThreadpoolController
 
 from unbraid_core.modal.fit.fitted import Fitted
 from unbraid_core.modal.fit.windows import within_reach
@@ -67,8 +66,6 @@ class Peak:
         return self.rate / self.natural_frequency
 
 
-# The matrices are tiny, and numpy's idle threads would spin against torch's.
-@ThreadpoolController().wrap(limits=1, user_api="blas")
 @np.errstate(over="ignore", invalid="ignore")  # a trial step may overflow, and is then refused
 def identify(periodogram: Periodogram, hints: Hints, tick: Tick) -> list[Peak]:
     """The peaks in and around the band, by rising frequency."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import torch
 from pydantic import ValidationError
+from threadpoolctl import ThreadpoolController
 
 from unbraid_core import devices, methods
 from unbraid_core.cleaning.clean import Cleaned, Policy, clean
@@ -46,6 +47,8 @@ class Fitter:
         with _as_fit_failed():
             return self._solve(modes_of, record, spec, progress, "summary").summary()
 
+    # numpy gets only small matrices, and its idle threads would spin against torch's.
+    @ThreadpoolController().wrap(limits=1, user_api="blas")
     def _solve(
         self, method: Method, record: Record, spec: Spec, progress: Progress, keep: Keep
     ) -> Assembly:
@@ -55,7 +58,8 @@ class Fitter:
         device = devices.choose(self.device, record, spec)
         progress(0.0)
         with torch.random.fork_rng([device] if device.type == "cuda" else []):
-            torch.manual_seed(spec.seed)
+            # Seeding every kind of device takes a millisecond.
+            (torch.default_generator if device.type == "cpu" else torch).manual_seed(spec.seed)
             policy = Policy.of(spec, self.needs_modes)
             cleaned = clean(record, policy, device, lambda: progress(0.0))
             if model is None:

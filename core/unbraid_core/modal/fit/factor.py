@@ -23,6 +23,11 @@ from unbraid_core.modal.spectrum import Poles
 POLES, SHAPES, LOADS = slice(0, SLOTS), slice(SLOTS, 3 * SLOTS), slice(3 * SLOTS, 5 * SLOTS)
 DIRECT, SLOPE = slice(5 * SLOTS, 5 * SLOTS + 4), slice(5 * SLOTS + 4, 5 * SLOTS + 8)
 GAIN = 5 * SLOTS + 8
+# The function of frequency that goes with each: a peak's square, a peak, 1 or x.
+_OF_PEAKS = np.arange(SLOTS, 2 * SLOTS).repeat(2)
+FUNCTIONS = np.eye(2 * SLOTS + 2, dtype="F")[
+    :, np.r_[:SLOTS, _OF_PEAKS, _OF_PEAKS, [-2] * 4, [-1] * 4, -2]
+]
 MOST_DAMPING = 0.2
 # Standard deviations under the prior: of the gain's curvature, and of E, per unit of log frequency.
 CURVATURE, LEAN = 1.5, 0.6
@@ -132,52 +137,58 @@ class Evaluation:
         self.loss = np.fmin(self.terms.sum(1, float) + prior, 1e30)
 
     def jacobian(self, chosen: np.ndarray | slice = slice(None)) -> np.ndarray:
-        """How the whitened S moves with each real parameter, (windows, 2 parameters, 4 bands).
+        """How the whitened S moves with each real parameter, (windows, 4 bands, 2 parameters).
 
         It carries the root of each band's count, so its Gram matrix is the Fisher information.
+        Until the end, an entry's real and imaginary parts are for those parts of one parameter.
         """
-        factor, peaks, gain = self.factor[chosen], self.peaks[chosen], self.gain[chosen]
-        regression, scales = self.regression[chosen][:, None], self.variances[chosen] ** -0.5
-        size, (first, second) = len(factor), scales.transpose(1, 0, 2)[:, :, None]
-        roots = np.sqrt(self.problem.counts[chosen])
+        problem, factor = self.problem, self.factor[chosen]
+        size, bands = len(factor), factor.shape[-1]
+        regression = self.regression[chosen][:, None]
+        first, second = (self.variances[chosen] ** -0.5).transpose(1, 0, 2)[:, :, None]
         top, bottom = first * factor[:, 0], second * (factor[:, 1] - regression * factor[:, 0])
-        # By each entry of W. The real part is for a real change, and minus the imaginary part for
-        # an imaginary one.
-        upper, lower = top.conj(), bottom.conj()
-        by_entry = np.empty((size, 2, 2, 4, factor.shape[-1]), "F")
-        root = np.float32(math.sqrt(2))
-        by_entry[:, 1, :, 0], by_entry[:, 1, :, 1] = 0, 2 * second * lower
-        by_entry[:, 1, :, 2] = root * second * upper
-        by_entry[:, 1, :, 3] = -1j * by_entry[:, 1, :, 2]
-        by_entry[:, 0] = -regression[:, None] * by_entry[:, 1]
-        by_entry[:, 0, :, 0] = 2 * first * upper
-        by_entry[:, 0, :, 2] += root * first * lower
-        by_entry[:, 0, :, 3] += 1j * root * first * lower
-        by_entry *= roots[:, None, None, None]
-        by_gain = (by_entry * factor[:, :, :, None]).sum((1, 2)).real
-        by_entry = (by_entry * gain[:, None, None, None]).reshape(size, 4, 4, -1)
+        roots, root = np.sqrt(problem.counts[chosen])[:, None], np.float32(math.sqrt(2))
+        first, second = (part * roots * self.gain[chosen][:, None] for part in (first, second))
+        by_entry = np.zeros((size, 2, 2, 4, bands), "F")  # of W, before its gain
+        by_entry[:, 1, :, 1] = 2 * second * bottom
+        by_entry[:, 1, :, 2] = across = root * second * top
+        by_entry[:, 1, :, 3] = 1j * across
+        np.multiply(-regression.conj()[:, None], by_entry[:, 1], out=by_entry[:, 0])
+        by_entry[:, 0, :, 0] = 2 * first * top
+        by_entry[:, 0, :, 2] += (across := root * first * bottom)
+        by_entry[:, 0, :, 3] -= 1j * across
 
-        identity, rows = np.eye(2, dtype="f"), np.empty((size, GAIN + 1, *by_entry.shape[2:]), "F")
-        by_shape = identity[:, :, None] * self.loads[chosen][:, :, None, None]
-        by_load = self.shapes[chosen][:, :, None, :, None] * identity[:, None]
-        entries = [part.reshape(size, -1, 4) for part in (self.residues[chosen], by_shape, by_load)]
-        moved = np.concatenate(entries, 1) @ by_entry.reshape(size, 4, -1)
-        twice = np.repeat(peaks, 2, 1)
-        factors = np.concatenate([peaks**2, twice, twice], 1)[:, :, None]
-        np.multiply(moved.reshape(size, -1, *rows.shape[2:]), factors, out=rows[:, : DIRECT.start])
-        rows[:, POLES].real *= self.rates[chosen][..., None, None]
-        rows[:, DIRECT] = by_entry
-        np.multiply(by_entry, self.problem.along[chosen][:, None, None], out=rows[:, SLOPE])
-        bends = self.problem.bends[chosen]
-        rows[:, GAIN] = by_gain * (bends[:, 0] - 1j * bends[:, 1])[:, None]
-        return np.concatenate([rows.real, -rows.imag], 1).reshape(size, 2 * GAIN + 2, -1)
+        # Each parameter moves W by one matrix, times one function of frequency.
+        matrices = np.zeros((size, GAIN + 1, 4), "F")
+        matrices[:, POLES] = self.residues[chosen].conj()
+        by_shape, by_load = (
+            matrices[:, at].reshape(size, SLOTS, 2, 2, 2) for at in (SHAPES, LOADS)
+        )
+        by_shape[:, :, 0, 0] = by_shape[:, :, 1, 1] = self.loads[chosen].conj()
+        by_load[:, :, 0, :, 0] = by_load[:, :, 1, :, 1] = self.shapes[chosen].conj()
+        matrices[:, DIRECT] = matrices[:, SLOPE] = np.eye(4)
+        peaks, along = self.peaks[chosen].conj(), problem.along[chosen][:, None]
+        functions = np.concatenate([peaks**2, peaks, np.ones_like(along), along], 1)
+        rows = (by_entry.reshape(size, 4, -1).mT @ matrices.mT).reshape(size, 4, bands, -1)
+        rows *= (functions.mT @ FUNCTIONS)[:, None]
+
+        cross = (top.conj() * bottom).sum(1) * root
+        powers = [(part.real**2 + part.imag**2).sum(1) for part in (top, bottom)]
+        bends = problem.bends[chosen]
+        by_gain = 2 * roots * (bends[:, :1] + 1j * bends[:, 1:])
+        rows[..., GAIN] = np.stack([*powers, cross.real, cross.imag], 1) * by_gain
+        rows = as_real(rows.reshape(size, 4 * bands, -1))
+        for slot, rates in enumerate(self.rates[chosen].T):
+            rows[..., 2 * slot] *= rates[:, None]
+        return rows
 
     def weighted_residuals(self) -> np.ndarray:
         return self.residuals * np.sqrt(self.problem.counts)[:, None]
 
 
 def as_real(values: np.ndarray) -> np.ndarray:
-    return np.concatenate([values.real, values.imag], 1)
+    """A view with each value's real part, and then its imaginary part."""
+    return values.view(values.real.dtype)
 
 
 def _precisions(windows: Windows, spectra: np.ndarray) -> np.ndarray:
@@ -188,9 +199,9 @@ def _precisions(windows: Windows, spectra: np.ndarray) -> np.ndarray:
     levels = np.average(
         levels, 2, np.broadcast_to(windows.counts[:, None, ends] + 1e-9, levels.shape)
     )
-    precisions = np.zeros((len(reach), 2, GAIN + 1), "f")
-    precisions[:, :, SLOPE] = np.repeat(1 / (levels * (LEAN * reach) ** 2), 2, 1)[:, None]
-    precisions[:, 1, GAIN:] = (CURVATURE * reach**2 + 0.02) ** -2
+    precisions = np.zeros((len(reach), GAIN + 1, 2), "f")
+    precisions[:, SLOPE] = np.repeat(1 / (levels * (LEAN * reach) ** 2), 2, 1)[..., None]
+    precisions[:, GAIN:, 1] = (CURVATURE * reach**2 + 0.02) ** -2
     return precisions.reshape(len(reach), -1)
 
 

@@ -131,19 +131,19 @@ def _pole_deviations(at: Evaluation) -> np.ndarray:
     The residuals' variance is taken from the window itself, for each of their four components, and
     most from the bands that bear on the pole. So it is right under bursts, and under one blow.
     """
-    jacobian = at.jacobian().astype(float)
+    jacobian = at.jacobian().mT.astype(float)
     information = jacobian @ jacobian.mT
     diagonal = np.arange(2 * GAIN + 2)
     information[:, diagonal, diagonal] *= 1 + 1e-6
     information[:, diagonal, diagonal] += 1e-3 + at.problem.precisions
     inverse = np.linalg.inv(information)
     influences = inverse @ jacobian
-    by_prior = (inverse[:, [0, GAIN + 1]] ** 2 * at.problem.precisions[:, None]).sum(2)
+    by_prior = (inverse[:, :2] ** 2 * at.problem.precisions[:, None]).sum(2)
     shape = at.residuals.shape
     freedom = (at.problem.counts > 0.3)[:, None] * (
         1 - (influences * jacobian).sum(1).reshape(shape)
     )
-    squares = influences[:, [0, GAIN + 1]].reshape(shape[0], 2, *shape[1:]) ** 2
+    squares = influences[:, :2].reshape(shape[0], 2, *shape[1:]) ** 2
     weights = squares + 2 * squares.mean(3, keepdims=True) + 1e-300
     residuals = at.weighted_residuals()[:, None] ** 2
     scatter = (weights * residuals).sum(3) / (weights * (freedom[:, None] + 0.01)).sum(3)

@@ -1,7 +1,7 @@
 """Fisher scoring with Levenberg-Marquardt damping, all windows in one batch."""
 
 import numpy as np
-import torch
+from scipy.linalg.lapack import sposv
 
 from unbraid_core.modal.fit.factor import (
     DIRECT,
@@ -16,7 +16,7 @@ from unbraid_core.modal.fit.factor import (
 from unbraid_core.modal.fit.windows import SLOTS
 from unbraid_core.progress import Tick
 
-AT_POLES = np.r_[POLES, GAIN + 1 : GAIN + 1 + SLOTS]  # among the real, then the imaginary parts
+AT_POLES = slice(0, 2 * SLOTS)  # among the real parameters
 
 
 def start(problem: Problem, shapes: np.ndarray) -> np.ndarray:
@@ -86,10 +86,10 @@ def fit(
 def _linearised(at: Evaluation, chosen: np.ndarray | slice) -> tuple[np.ndarray, np.ndarray]:
     """The Fisher information, and minus the loss's gradient."""
     jacobian = at.jacobian(chosen)
-    residuals = at.weighted_residuals()[chosen].reshape(len(jacobian), -1, 1)
-    information = jacobian @ jacobian.mT
+    residuals = at.weighted_residuals()[chosen].reshape(len(jacobian), 1, -1)
+    information = jacobian.mT @ jacobian
     np.einsum("wii->wi", information)[:] += at.problem.precisions[chosen]
-    return information, (jacobian @ residuals)[..., 0] - at.prior_gradient[chosen]
+    return information, (residuals @ jacobian)[:, 0] - at.prior_gradient[chosen]
 
 
 def _held(problem: Problem, parameters: np.ndarray, gradient: np.ndarray) -> np.ndarray:
@@ -101,17 +101,16 @@ def _held(problem: Problem, parameters: np.ndarray, gradient: np.ndarray) -> np.
 
 def _solved(information: np.ndarray, ridge: np.ndarray, gradient: np.ndarray) -> np.ndarray:
     """The damped step, or none where rounding spoils it. numpy would solve in double precision."""
-    matrices = torch.from_numpy(information) + torch.from_numpy(ridge).diag_embed()
-    roots, failed = torch.linalg.cholesky_ex(matrices)
-    steps = torch.cholesky_solve(torch.from_numpy(gradient)[..., None], roots)[..., 0]
-    return steps.masked_fill_(failed[:, None] > 0, 0).numpy()
+    matrices, steps = information.copy(), gradient.copy()
+    np.einsum("wii->wi", matrices)[:] += ridge
+    for matrix, step in zip(matrices.mT, steps, strict=True):
+        if sposv(matrix, step, lower=True, overwrite_a=True, overwrite_b=True)[2]:
+            step[:] = 0
+    return steps
 
 
 def _moved(problem: Problem, parameters: np.ndarray, change: np.ndarray) -> np.ndarray:
-    step = change[:, : GAIN + 1] + 1j * change[:, GAIN + 1 :]
-    moved = parameters + step
-    poles, low, high = moved[:, POLES], problem.lowest, problem.highest
-    moved[:, POLES] = poles.real.clip(low.real, high.real) + 1j * poles.imag.clip(
-        low.imag, high.imag
-    )
+    moved = parameters + change.view("F")
+    poles, low, high = map(as_real, (moved[:, POLES], problem.lowest, problem.highest))
+    np.minimum(np.maximum(poles, low), high, out=poles)
     return moved

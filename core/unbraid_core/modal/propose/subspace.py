@@ -34,14 +34,14 @@ def subspace_poles(spectrum: Spectrum, low: float, high: float) -> Poles:
     firsts = (0, DIRECTIONS) if spectrum.channels > 3 * DIRECTIONS else (0,)
     for (start, end), first in product(octaves(spectrum, low, high), firsts):
         ends = start / OVERLAP, min(end * OVERLAP, spectrum.end)
-        poles = _recurring(_by_order(spectrum, *ends, first))
+        poles = _recurring(*_by_order(spectrum, *ends, first))
         # Both octaves keep a pole on their common edge, so that neither can leave it to the other.
         found += poles[(poles.frequencies > start / 1.02) & (poles.frequencies < end * 1.02)]
     return found
 
 
-def _by_order(spectrum: Spectrum, low: float, high: float, first: int) -> list[Poles]:
-    """The poles of each order, from the canonical variates of the past and the future."""
+def _by_order(spectrum: Spectrum, low: float, high: float, first: int) -> tuple[Poles, list[int]]:
+    """The poles of each order in turn, and those orders, from the canonical variates."""
     covariances, basis, bins = _covariances(spectrum, low, high, first)
     lags, width = len(covariances) // 2, basis.shape[1]
     size, steps = lags * width, np.arange(lags)
@@ -58,16 +58,17 @@ def _by_order(spectrum: Spectrum, low: float, high: float, first: int) -> list[P
     observability = future @ np.linalg.eigh(whitened.conj().T @ whitened)[1][:, ::-1]
     most = min(ORDERS[-1], size - width, bins // 2)
     if most < 1:
-        return [Poles.none(spectrum.channels)]
+        return Poles.none(spectrum.channels), [0]
     # One factorisation serves every order's least squares.
     q, r = np.linalg.qr(observability[:-width, :most])
-    shifted, found = q.conj().T @ observability[width:, :most], []
-    for order in sorted({min(order, most) for order in ORDERS}):
-        values, vectors = np.linalg.eig(np.linalg.solve(r[:order, :order], shifted[:order, :order]))
-        poles = np.log(values + 1e-30) * (high - low) / math.tau
-        shapes = (basis @ observability[:width, :order] @ vectors).T
-        found.append(Poles.proposed(poles.imag + (low + high) / 2, np.abs(poles.real), shapes))
-    return found
+    inverse, shifted = np.linalg.inv(r), q.conj().T @ observability[width:, :most]
+    orders, outputs = sorted({min(order, most) for order in ORDERS}), basis @ observability[:width]
+    found = [np.linalg.eig(inverse[:order, :order] @ shifted[:order, :order]) for order in orders]
+    poles = (
+        np.log(np.concatenate([values for values, _ in found]) + 1e-30) * (high - low) / math.tau
+    )
+    shapes = np.hstack([outputs[:, : len(vectors)] @ vectors for _, vectors in found]).T
+    return Poles.proposed(poles.imag + (low + high) / 2, np.abs(poles.real), shapes), orders
 
 
 def _covariances(
@@ -93,15 +94,14 @@ def _covariances(
     weights = counts * np.exp(-slope / (counts @ along**2 + 1e-30) * along)
     bins = int(counts.sum())
     lags = int(np.clip(min(STATES // max(len(onto), 2), bins // 4), 2, None))
-    waves = np.exp(1j * math.tau * np.arange(2 * lags)[:, None] * along)
+    waves = np.vander(np.exp(1j * math.tau * along), 2 * lags, increasing=True).T
     covariances = (waves * (weights / (weights @ totals))) @ spectra
     return covariances.reshape(-1, len(onto), len(onto)), axes * scales[:, None], bins
 
 
-def _recurring(orders: list[Poles]) -> Poles:
+def _recurring(poles: Poles, orders: list[int]) -> Poles:
     """One pole for each group that several orders agree on."""
-    poles = sum(orders[1:], orders[0])
-    order = np.repeat(np.eye(len(orders)), [len(each) for each in orders], 0)
+    order = np.repeat(np.eye(len(orders)), orders, 0)
     centres, rates = poles.frequencies, poles.rates
     widths = np.minimum(rates[:, None], rates) + 0.002 * np.abs(centres) + 0.3
     apart, alike = np.abs(centres[:, None] - centres), mac(poles.shapes, poles.shapes)

@@ -167,7 +167,8 @@ class SpectralModel:
 
     def responses(self, densities: Tensor, frequencies: Tensor) -> Tensor:
         """(bands, channels, components): each column times its resonance's response."""
-        return self.mixing * self._transfer(densities, frequencies)[:, None]
+        # Products of such batches are several times slower in any other layout.
+        return self.mixing.contiguous() * self._transfer(densities, frequencies)[:, None]
 
     def cross_spectra(self, weights: Tensor, densities: Tensor, frequencies: Tensor) -> Tensor:
         """Between sources and channels, (batch, bands, sources, channels).
@@ -183,7 +184,7 @@ class SpectralModel:
     def _transfer(self, densities: Tensor, frequencies: Tensor) -> Tensor:
         rates = (-self.log_lengths[0]).exp()
         phases = torch.atan2(self.frequencies[0] - frequencies[:, None], rates)
-        return torch.polar(densities[0].T.sqrt(), phases)
+        return torch.polar(densities[0].T.contiguous().sqrt(), phases)
 
     def _rows(self) -> Iterator[tuple[Kernel, slice | Tensor]]:
         for kernel, members in self.members.items():

@@ -59,7 +59,9 @@ class Search:
         few = loud and judged <= FEW_PEAKS
         if self._is_mixture(peaked, loud):
             return self._broadband_fit
-        best = self._best_noise(peaked, few)
+        # What lies beyond a band reaches into it, so there a structure's background is not white.
+        in_band = self._is_structure and self.modes_only and self.hints.band != Hints().band
+        best = peaked if in_band else self._best_noise(peaked, few)
         if few and self._broadband_suffices(best.cost, peaked.bands):
             return self._broadband_fit
         if self.count is None or (short := self.count - len(self.sources(best, 0))) <= 0:
