@@ -20,6 +20,9 @@ from unbraid_worker.broker import celery_app
 
 log = logging.getLogger("unbraid.worker")
 
+# glibc would hand each large array's pages back at once, and new ones are slow to get.
+KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": 32 << 20, "MALLOC_TRIM_THRESHOLD_": 128 << 20}
+
 
 def run(device: str = "auto") -> None:
     """Work until SIGTERM or Ctrl-C."""
@@ -36,6 +39,8 @@ def run(device: str = "auto") -> None:
     # Celery's tracker frees our semaphore when we go, and would say so in plain text.
     filters = (os.environ.get("PYTHONWARNINGS"), "ignore:semaphore_tracker:UserWarning")
     os.environ["PYTHONWARNINGS"] = ",".join(filter(None, filters))
+    for variable, size in KEEP_FREED_MEMORY.items():
+        os.environ.setdefault(variable, str(size))
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: _stop(name, pulses))
     pulse.watch(pulses / "celery", pulses / "pool", config.frozen_seconds)

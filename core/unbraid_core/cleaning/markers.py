@@ -30,11 +30,15 @@ def find_markers(
     with np.errstate(invalid="ignore"):
         widest = np.fmax.reduce(np.diff(values), axis=1)
         sparse = np.flatnonzero((widest >= EMPTY_SHARE * (highs - lows)) & (lows < highs)).tolist()
-    ends = {index: {np.fmin.reduce(rows[index]), np.fmax.reduce(rows[index])} for index in sparse}
+    extremes = {}
+    for index in sparse:  # rows may lie interleaved, so that a pass over one is a pass over all
+        row = signals[index].numpy(force=True)
+        extremes[index] = rows[index][(row == float(lows[index])) | (row == float(highs[index]))]
+    ends = {index: {values.min(), values.max()} for index, values in extremes.items()}
     # One row of -9999 repeats it across the channels. One row of zeros is left to the spikes.
     counts: Counter[float] = Counter()
     for index, own in ends.items():
-        counts.update({end: np.count_nonzero(rows[index] == end) for end in own})
+        counts.update({end: np.count_nonzero(extremes[index] == end) for end in own})
     del counts[0]
     found = {
         index: _markers_of(rows[index], counts)

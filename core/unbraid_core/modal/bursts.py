@@ -18,8 +18,8 @@ def without_bursts(signals: Tensor) -> Tensor | None:
     if length < SHORTEST:
         return None
     pieces = signals.unfold(1, length, length)
-    powers = (pieces - pieces.mean(2, keepdim=True)).square_().mean((0, 2)).numpy(force=True)
-    powers = ndimage.uniform_filter1d(powers, 3)
+    variances = pieces.norm(dim=2).square() / length - pieces.mean(2).square()
+    powers = ndimage.uniform_filter1d(variances.clamp(min=0).mean(0).numpy(force=True), 3)
     faint, usual = np.quantile(powers, [0.1, 0.5])
     loud = ndimage.maximum_filter1d(powers > LOUD * usual, 3)
     # A record that only swells and fades has no steady part.

@@ -12,6 +12,7 @@ from scipy import fft, ndimage
 
 from unbraid_core.modal.shapes import unit_rows
 from unbraid_core.spectra.periodogram import Periodogram
+from unbraid_core.spectra.short_time import power_of
 
 FEWEST_REPEATS, MOST_REPEATS = 2.5, 64  # a machine turns more often than this in a record
 TEETH = 16  # that share one estimate of the comb
@@ -134,8 +135,7 @@ class Spectrum:
 
 def _comb(periodogram: Periodogram) -> tuple[np.ndarray, np.ndarray] | None:
     """The comb's power in each bin, and how far that stands above its troughs, from 0 to 1."""
-    values = periodogram.coefficients[:, :MOST_BINS]
-    power = (values.real.square() + values.imag.square()).sum(0).numpy(force=True)
+    power = power_of(periodogram.coefficients[:, :MOST_BINS]).sum(0).numpy(force=True)
     logs = np.log(power + np.float32(1e-30))
     if (spacing := _spacing(logs)) is None:
         return None

@@ -1,7 +1,7 @@
 """Choose among a model's restarts, and measure how far they differ."""
 
+import scipy  # loads its parts when they are first used, so other jobs start sooner
 import torch
-from scipy.optimize import linear_sum_assignment
 from torch import Tensor, nn
 
 
@@ -14,7 +14,7 @@ def agreement(first: Tensor, second: Tensor) -> Tensor:
     """Each row of `first`'s absolute correlation with its partner in `second`, on the CPU."""
     width = len(first)
     correlations = torch.cat([first, second]).corrcoef()[:width, width:].abs().nan_to_num().cpu()
-    return correlations[linear_sum_assignment(correlations, maximize=True)]
+    return correlations[scipy.optimize.linear_sum_assignment(correlations, maximize=True)]
 
 
 def fit_variances(best: Tensor, others: Tensor) -> Tensor:

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from unbraid_core.pipeline.plot_spectra import plot_spectra
-from unbraid_core.spectra.short_time import short_time_spectra
+from unbraid_core.spectra.short_time import power_of, short_time_spectra
 from unbraid_core.types.result import Sketch, Summary
 
 POINTS = 600
@@ -46,5 +46,5 @@ def _extremes(rows: Tensor, stretch: int) -> tuple[Tensor, Tensor]:
 def _rough_spectrum(signals: Tensor) -> tuple[Tensor, Tensor]:
     """Welch's estimate from a few frames spread over the record."""
     size = min(FRAME, signals.shape[1] // 4)
-    power = short_time_spectra(signals, size, FRAMES).abs().square().mean((0, 1))
+    power = power_of(short_time_spectra(signals, size, FRAMES)).mean((0, 1))
     return torch.fft.rfftfreq(size)[1:], 2 * power[1:]

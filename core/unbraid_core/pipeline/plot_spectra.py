@@ -6,7 +6,7 @@ from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool2d
 
 from unbraid_core.cleaning.whitening import principal_axes
-from unbraid_core.spectra.short_time import cross_spectra, short_time_spectra
+from unbraid_core.spectra.short_time import cross_spectra, power_of, short_time_spectra
 from unbraid_core.types.result import Summary
 
 SINGULAR_VALUES = 3
@@ -63,7 +63,7 @@ def spectrograms(sources: Tensor) -> tuple[Tensor, Tensor]:
     samples = sources.shape[1]
     size = min(samples // 2, int(np.clip(2 ** round(np.log2(2 * samples / COLUMNS)), 64, 2048)))
     spectra = short_time_spectra(sources.float(), size, COLUMNS * FRAMES_PER_COLUMN)
-    power = spectra.abs().square().mT[:, 1:]
+    power = power_of(spectra).mT[:, 1:]
     below = power.sum(2).cumsum(1)
     bins = max(8, int((below < SHOWN_POWER * below[:, -1:]).sum(1).max()) + 1)
     power = adaptive_avg_pool2d(power[:, :bins], (min(ROWS, bins), min(COLUMNS, power.shape[2])))

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import scipy  # loads its parts when they are first used, so other jobs start sooner
 import torch
-from scipy.signal import find_peaks
 from torch import Tensor
 
 from unbraid_core.cleaning.whitening import moment, principal_axes, whitening_of
 from unbraid_core.solvers.time_frequency.excerpt import Excerpt
 from unbraid_core.solvers.time_frequency.tiles import smoothed
-from unbraid_core.spectra.short_time import short_time_spectra
+from unbraid_core.spectra.short_time import power_of, short_time_spectra
 
 FEW_SAMPLES = 1 << 15
 FAINTEST = 1e-8  # of the strongest direction's variance
@@ -67,7 +67,7 @@ class Traits:
         if size < 8 * LOWEST_BIN:
             return False
         spectra = short_time_spectra(rows, size, 2 * FRAMES)
-        count, share = _peaks(spectra.abs().square_().mean(1).cpu(), self.sample_rate / size)
+        count, share = _peaks(power_of(spectra).mean(1).cpu(), self.sample_rate / size)
         return count > 1 or share > DOMINANT
 
     @cached_property
@@ -154,7 +154,8 @@ def _peaks(powers: Tensor, bin_hz: float) -> tuple[int, float]:
     hertz, slack = bin_hz * edges[:-1], bin_hz * (3 * np.diff(edges) + 2)
     for mains in MAINS_HZ:
         ratios[:, np.abs(hertz - mains * np.round(hertz / mains).clip(1, 3)) < slack] = 1
-    found, _ = find_peaks(np.log(ratios.max(0).clip(1)), math.log(PROMINENT), prominence=0.7)
+    logs = np.log(ratios.max(0).clip(1))
+    found, _ = scipy.signal.find_peaks(logs, math.log(PROMINENT), prominence=0.7)
     return len(found), float((bands * (ratios > PROMINENT)).sum() / sums[:, -1].sum())
 
 

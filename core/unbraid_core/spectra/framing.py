@@ -80,8 +80,11 @@ class Frames:
             if low < 0 or high > self.samples:
                 part = torch.nn.functional.pad(part, (max(-low, 0), max(high - self.samples, 0)))
             frames = filtered(response, part.unfold(1, self.size, core).transpose(0, 1))
-            kept = frames[..., self.margin : self.margin + core].transpose(0, 1).flatten(1)
-            out[:, start:stop] = kept[:, : self.samples - start]
+            kept = frames[..., self.margin : self.margin + core].transpose(0, 1)
+            if stop <= self.samples:
+                out[:, start:stop].unflatten(1, (-1, core)).copy_(kept)
+            else:
+                out[:, start:] = kept.flatten(1)[:, : self.samples - start]
         return out
 
 

@@ -17,6 +17,11 @@ def short_time_spectra(signals: Tensor, size: int, most: int, padded: int | None
     return torch.fft.rfft(frames.nan_to_num_(), padded)
 
 
+def power_of(values: Tensor) -> Tensor:
+    """|z|², several times as quickly as through `abs`."""
+    return torch.addcmul(values.real.square(), values.imag, values.imag)
+
+
 def cross_spectra(spectra: Tensor) -> Tensor:
     """Welch's estimate from short-time spectra: (frequencies, channels, channels)."""
     by_frequency = spectra.permute(2, 0, 1).contiguous()
