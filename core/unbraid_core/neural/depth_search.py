@@ -11,7 +11,8 @@ import torch
 from torch import Tensor, nn
 
 from unbraid_core.neural.invertible import Invertible, is_small
-from unbraid_core.neural.restarts import agreement, keep, ranking
+from unbraid_core.neural.optimisers import MOMENTUM
+from unbraid_core.neural.restarts import agreement, keep, ranking, take_from
 from unbraid_core.neural.samplers import Sampler
 from unbraid_core.neural.training import ParameterGroup, train
 from unbraid_core.progress import Progress, stage
@@ -24,17 +25,21 @@ class Round(NamedTuple):
     depth: int
     steps: int
     share: float = 1
+    momentum: float = MOMENTUM
 
 
 DepthSchedule = tuple[Round, ...]
-DEPTH_SCHEDULE = (Round(8, 300), Round(12, 400), Round(16, 400, 0.75), *[Round(20, 400, 0.5)] * 4)
+# Long steps shake a network out of local optima. From random weights they would wreck it.
+SHAKING = 0.85
+DEPTH_SCHEDULE = (Round(8, 600), Round(14, 1000, 1, SHAKING), *[Round(20, 1500, 0.5, SHAKING)] * 8)
 # A wide layer has units to spare, so a wide network needs time more than depth.
 WIDE_SCHEDULE = (Round(8, 700), Round(12, 700, 0.5), Round(12, 700, 0.5))
 RESTARTS = 4
 FIXED_DEPTH_STEPS = 500
 KFAC_STEPS = 3  # for each step with the whole Fisher matrix
-# Nats per output. A round that gains less ends the search.
-LEAST_GAIN = 0.001
+# Nats per output. The search ends after so many rounds in a row in which no restart gains this.
+LEAST_GAIN, PATIENCE = 0.001, 2
+HARM = 0.002  # nats per output
 # The mean correlation at which two starts have found the same sources.
 AGREEMENT = 0.985
 VALIDATION_BATCHES, VALIDATION_TIMES = 4, 2048
@@ -56,8 +61,11 @@ class FlowModel(nn.Module):
         self.searched = torch.empty(0)  # every restart's outputs when the search ended, best first
         self.validation: ValidationSet
 
-    def follow_best(self) -> None:
-        """Between rounds, let every restart take over choices that the first has settled."""
+    def follow_best(self, tried: Callable[["FlowModel"], Tensor]) -> None:
+        """Between rounds, let every restart take over choices that the first has settled.
+
+        `tried` trains a model briefly, and gives each restart's loss.
+        """
 
     def head(self) -> list[Tensor]:
         """The parameters that are not the network's."""
@@ -69,25 +77,41 @@ M = TypeVar("M", bound=FlowModel)
 
 @dataclass(frozen=True)
 class TrainingStage:
-    """One run of the training loop. `rate` is the network's; at 0 only the head learns."""
+    """One run of the training loop. `rate` is the network's; at 0 only the head learns.
+
+    A network at a sharp optimum can be thrown off it. With `undoes_harm`, a restart that ends
+    worse than it began is put back.
+    """
 
     steps: int
     rate: float
     head_rate: float = 0.05
     times: int = 512  # in a minibatch
+    momentum: float = MOMENTUM
+    undoes_harm: bool = False
 
-    def run(self, model: FlowModel, sampler: Sampler, spec: Spec, progress: Progress) -> Tensor:
+    def run(self, model: FlowModel, sampler: Sampler, spec: Spec, progress: Progress) -> None:
+        before = copy.deepcopy(model) if self.undoes_harm else None
+        self._train(model, sampler, spec, progress)
+        if before is not None:
+            validation = ValidationSet(sampler)
+            was, now = (validation.losses(each, progress) for each in (before, model))
+            take_from(model, before, ~(now <= was + HARM * model.network.width))
+
+    def _train(self, model: FlowModel, sampler: Sampler, spec: Spec, progress: Progress) -> None:
         network = model.network
         groups, steps = [ParameterGroup(model.head(), self.head_rate)], self.steps
         if self.rate:
-            groups += network.groups(self.rate)
+            groups += network.groups(self.rate, self.momentum)
             steps *= 1 if is_small(network.width, network.depth) else KFAC_STEPS
         size = _runs(self.times, sampler)
         network.requires_grad_(self.rate > 0)
-        losses = train(lambda _: model(sampler(size)), groups, spec.steps or steps, progress)
+        train(lambda _: model(sampler(size)), groups, spec.steps or steps, progress)
         network.requires_grad_(True)
         network.gradients.clear()
-        return losses
+
+
+TRIAL = TrainingStage(150, rate=0.25, head_rate=0.02, times=1024)
 
 
 class ValidationSet:
@@ -137,29 +161,37 @@ def search(
     if spec.depth or spec.steps:
         schedule = (Round(model.network.depth, max(FIXED_DEPTH_STEPS, schedule[0].steps)),)
     ends = [0, *accumulate(each.depth * each.steps * each.share for each in schedule)]
-    best, least, agreed = model, math.inf, False
-    for index, (depth, steps, share) in enumerate(schedule):
-        if index:
-            model = copy.deepcopy(model)
-            keep(model, torch.arange(min(restarts, max(2, round(share * restarts)))))
-            model.follow_best()
-            model.network = model.network.regrown(validation.signals, depth)
+    best, least, agreed, idle = model, math.inf, False, 0
+    losses = sampler.signals.new_full((restarts,), math.inf)
+
+    def tried(rivals: FlowModel) -> Tensor:
+        paused = stage(report, 0, 0)
+        TRIAL.run(rivals, sampler, spec, paused)
+        return validation.losses(rivals, paused)
+
+    for index, (depth, steps, share, momentum) in enumerate(schedule):
         report = stage(progress, ends[index] / ends[-1], ends[index + 1] / ends[-1])
-        TrainingStage(steps, model.first_rate).run(model, sampler, spec, report)
-        losses = validation.losses(model, report)
+        last = model
+        if index:
+            last = copy.deepcopy(model)
+            keep(last, torch.arange(min(restarts, max(2, round(share * restarts)))))
+            model = copy.deepcopy(last)
+            model.follow_best(tried)
+            model.network = model.network.regrown(validation.signals, depth)
+        TrainingStage(steps, model.first_rate, momentum=momentum).run(model, sampler, spec, report)
+        before = losses[: model.network.restarts]
+        losses = validation.losses(model, report).nan_to_num(math.inf, math.inf, math.inf)
+        if index and depth == last.network.depth:  # a restart that lost by it goes back
+            take_from(model, last, losses > before)
+            losses = losses.minimum(before)
+        idle = 0 if (before - losses > LEAST_GAIN * model.network.width).any() else idle + 1
         keep(model, order := ranking(losses))
-        gain = least - float(losses[order[0]])
-        if gain > 0:
+        if (losses := losses[order])[0] <= least:
             first, *others = model.searched = validation.outputs(model)
-            agreements = [
-                float(agreement(first, other).topk(sources).values.mean()) for other in others
-            ]
-            best, least, agreed = (
-                model,
-                float(losses[order[0]]),
-                max(agreements, default=1) >= AGREEMENT,
-            )
-        if agreed or not gain > LEAST_GAIN * model.network.width:
+            matches = (agreement(first, other).topk(sources).values.mean() for other in others)
+            best, least = model, float(losses[0])
+            agreed = max(map(float, matches), default=1) >= AGREEMENT
+        if agreed or idle == PATIENCE:
             break
     keep(best, torch.tensor([0]))
     best.validation = validation

@@ -14,7 +14,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
-from unbraid_core.neural.optimisers import KFAC, LayerGradients, Natural
+from unbraid_core.neural.optimisers import KFAC, MOMENTUM, LayerGradients, Natural
 from unbraid_core.neural.regrowth import regrown
 from unbraid_core.neural.storage import Stored
 from unbraid_core.neural.training import ParameterGroup
@@ -83,12 +83,11 @@ class Invertible(nn.Module):
             outputs = torch.linalg.solve(weights[layer], outputs - biases[layer])
         return outputs
 
-    def groups(self, rate: float) -> list[ParameterGroup]:
+    def groups(self, rate: float, momentum: float = MOMENTUM) -> list[ParameterGroup]:
         """How to train it. `rate` is the natural gradient's, where 1 is a full step."""
         if is_small(self.width, self.depth):
-            return [
-                ParameterGroup([self.layers], rate, optimiser=partial(Natural, scores=self.scores))
-            ]
+            natural = partial(Natural, momentum=momentum, scores=self.scores)
+            return [ParameterGroup([self.layers], rate, optimiser=natural)]
         return [
             ParameterGroup(
                 [self.layers], rate, optimiser=partial(KFAC, gradients=self.gradients.pop)

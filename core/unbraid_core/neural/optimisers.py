@@ -6,16 +6,16 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-# With less at a high rate, nearly linear layers take long steps that cancel only to first order.
-DAMPING = 0.1
 # The most that one step may move a sample's loss, as a standard deviation.
 TRUST_RADIUS = 0.3
 MOMENTUM = 0.6
 # The Fisher matrix remembers about this many samples.
-MEMORY = 2048
+MEMORY = 4096
+REFRESH = 8  # steps for each update of it, which costs several times the rest of a step
 # K-FAC ignores how layers stand in for each other, so it takes shorter steps with more momentum.
 KFAC_RATE, KFAC_RADIUS, KFAC_MOMENTUM = 0.32, 1.6, 0.9
 KFAC_SAMPLES = 128  # of each minibatch, that update the factors
+KFAC_MEMORY, KFAC_DAMPING = 2048, 0.05
 
 
 class LayerGradients(NamedTuple):
@@ -54,33 +54,43 @@ class Natural:
     """The natural gradient: steps measured by the covariance of the samples' own gradients.
 
     A deep, narrow network is so ill-conditioned that Adam stalls far from the optimum, yet has
-    so few parameters that their whole Fisher matrix can be factored at every step.
+    so few parameters that their whole Fisher matrix can be factored.
     """
 
-    def __init__(self, parameters: list[Tensor], rate: float, scores: Callable[[], Tensor]) -> None:
-        self.parameters, self.rate, self.scores = parameters, rate, scores
+    def __init__(
+        self, parameters: list[Tensor], rate: float, momentum: float, scores: Callable[[], Tensor]
+    ) -> None:
+        self.parameters, self.rate, self.momentum, self.scores = parameters, rate, momentum, scores
         self.sizes = [parameter[0].numel() for parameter in parameters]
         self.velocity = parameters[0].new_zeros(len(parameters[0]), sum(self.sizes))
         self.fisher = torch.diag_embed(self.velocity)
         self.damped, self.factor = torch.empty_like(self.fisher), torch.empty_like(self.fisher).mT
         self.failed = torch.zeros_like(self.velocity[:, 0], dtype=torch.int32)
+        self.taken = 0
 
-    def step(self, gradients: Sequence[Tensor], pace: Tensor) -> None:
+    def _refresh(self) -> None:
         scores = self.scores()
         scores -= scores.mean(2, keepdim=True)
         samples = scores.shape[2]
         fresh = min(0.5, samples / MEMORY)
         self.fisher.baddbmm_(scores, scores.mT, beta=1 - fresh, alpha=fresh * samples)
         self.damped.copy_(self.fisher.nan_to_num_(0, 0, 0))
-        # The relative part keeps the matrix positive in float32.
-        self.damped.diagonal(0, 1, 2).mul_(1.001).add_(min(DAMPING, self.rate / 2))
+        # The relative part keeps the matrix positive in float32. With less of the other, nearly
+        # linear layers take long steps that cancel only to first order.
+        self.damped.diagonal(0, 1, 2).mul_(1.001).add_(self.rate / 2)
         torch.linalg.cholesky_ex(self.damped.mT, out=(self.factor, self.failed))
+
+    def step(self, gradients: Sequence[Tensor], pace: Tensor) -> None:
+        replayed = self.fisher.is_cuda  # as a graph, in which all steps are alike
+        if replayed or self.taken % REFRESH == 0 or self.taken < 2 * REFRESH:
+            self._refresh()
+        self.taken += 1
         half = _solve(self.factor, _flat(gradients, 1)[..., None], upper=False)
         whole = _solve(self.factor.mT, half, upper=True)[..., 0]
         length = (TRUST_RADIUS / half.norm(dim=1)).clamp(max=self.rate) * (self.failed == 0)[
             :, None
         ]
-        self.velocity.mul_(MOMENTUM).add_((whole * length * pace).nan_to_num_(0, 0, 0))
+        self.velocity.mul_(self.momentum).add_((whole * length * pace).nan_to_num_(0, 0, 0))
         for parameter, part in zip(
             self.parameters, self.velocity.split(self.sizes, 1), strict=True
         ):
@@ -109,7 +119,7 @@ class KFAC:
         self._update_factors()
         gradient = gradients[0].nan_to_num(0, 0, 0)
         weights = _inverse(self.sums) @ gradient[..., :-2] @ _inverse(self.inputs)
-        step = torch.cat([weights, gradient[..., -2:] / (self.shapes + DAMPING / 2)], 3)
+        step = torch.cat([weights, gradient[..., -2:] / (self.shapes + KFAC_DAMPING)], 3)
         norm = (step * gradient).sum((1, 2, 3), keepdim=True).sqrt()
         length = self.rate * (KFAC_RADIUS / norm).clamp(max=KFAC_RATE)
         self.velocity.mul_(KFAC_MOMENTUM).add_((step * length * pace).nan_to_num_(0, 0, 0))
@@ -128,7 +138,7 @@ class KFAC:
             (self.sums, sums @ sums.mT * (gain / count)),
             (self.shapes[:, :-1], torch.stack(shapes, 3).square().mean(4) * gain),
         ):
-            factor.lerp_(moment.nan_to_num_(0, 0, 0), KFAC_SAMPLES / MEMORY)
+            factor.lerp_(moment.nan_to_num_(0, 0, 0), KFAC_SAMPLES / KFAC_MEMORY)
 
 
 def _inverse(moments: Tensor) -> Tensor:

@@ -11,7 +11,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-NEW_LAYERS = 4
+# Many shake a network more, and few spare one that needs nearly all its layers.
+FEWEST_NEW, MOST_NEW = 3, 8
 
 
 def regrown(layers: Tensor, signals: Tensor, depth: int, rounding: float) -> Tensor:
@@ -27,7 +28,9 @@ def regrown(layers: Tensor, signals: Tensor, depth: int, rounding: float) -> Ten
         curvatures.append((bends.cosh() + bends.sinh() * sums / radii).log().var(1).sum())
         lines.append(_best_lines(sums, outputs))
         inputs = pad(outputs, (0, 0, 0, 1), value=1)
-    new = max(min(NEW_LAYERS, depth // 2), depth - len(layers))
+    growth = depth - len(layers)
+    drawn = MOST_NEW if growth else int(torch.randint(FEWEST_NEW, MOST_NEW + 1, ()))
+    new = max(min(drawn, depth // 2), growth)
     folded = torch.stack(curvatures[:-1]).argsort()[: len(layers) + new - depth].tolist()
     places = torch.randperm(max(len(layers), new))[:new].remainder(len(layers)).tolist()
     straight = torch.tensor([0, math.log(rounding)]).double().expand(width, 2)

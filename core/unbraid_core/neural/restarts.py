@@ -28,6 +28,12 @@ def fit_variances(best: Tensor, others: Tensor) -> Tensor:
     return 1 - torch.stack([agreement(best, other) for other in others]).amax(0)
 
 
+def take_from(model: nn.Module, other: nn.Module, restarts: Tensor) -> None:
+    """Give the restarts that are flagged the parameters that they have in `other`."""
+    for own, theirs in zip(model.parameters(), other.parameters(), strict=True):
+        own.data[restarts] = theirs.data[restarts]
+
+
 def keep(model: nn.Module, restarts: Tensor) -> None:
     """Leave the model with these restarts alone, in this order. One may be named twice."""
     # Autograd remembers a parameter's shape, so a new shape needs a new parameter.

@@ -15,6 +15,7 @@ from unbraid_core.neural import MLP, ParameterGroup, Stored
 from unbraid_core.neural.densities import SourceDensity
 from unbraid_core.neural.depth_search import Round
 from unbraid_core.neural.invertible import Invertible
+from unbraid_core.neural.optimisers import MOMENTUM
 from unbraid_core.neural.samplers import Batch
 from unbraid_core.types.task import Separation, Task
 
@@ -48,8 +49,9 @@ class Innovations(Invertible):
         """A new random network, since the shifts are tied to the old layers."""
         return Innovations(self.restarts, self.width, depth).to(signals.device)
 
-    def groups(self, rate: float) -> list[ParameterGroup]:
-        return [*super().groups(rate), ParameterGroup(self.shifts.parameters(), rate * SHIFT_RATE)]
+    def groups(self, rate: float, momentum: float = MOMENTUM) -> list[ParameterGroup]:
+        shifts = ParameterGroup(self.shifts.parameters(), rate * SHIFT_RATE)
+        return [*super().groups(rate, momentum), shifts]
 
 
 class Classifier(SegmentLogits):

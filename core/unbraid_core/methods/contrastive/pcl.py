@@ -21,7 +21,7 @@ from unbraid_core.types.task import Separation, Task
 
 NEGATIVES = 3
 LOG_MASS = 1.2  # of exp(-√(z² + 1) / 2), so that the first marginal is a density
-TRIAL, LONG = (Round(8, 300),), (Round(8, 1500),)
+TRIAL, LONG = (Round(8, 400),), (Round(8, 2000),)
 
 
 class PairClassifier(Likelihood):

@@ -4,7 +4,9 @@ Maximum likelihood is also the usual start of the contrastive methods, which are
 random one.
 """
 
+import copy
 from collections.abc import Callable
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -13,6 +15,7 @@ from unbraid_core.methods.shared.flow import FlowProblem
 from unbraid_core.neural import keep, ranking
 from unbraid_core.neural.densities import SourceDensity
 from unbraid_core.neural.depth_search import (
+    TRIAL,
     DepthSchedule,
     FlowModel,
     TrainingStage,
@@ -21,10 +24,10 @@ from unbraid_core.neural.depth_search import (
 from unbraid_core.neural.invertible import Invertible
 from unbraid_core.neural.samplers import Batch, CentredSampler, Sampler
 
-POLISH = TrainingStage(150, rate=0.25, head_rate=0.02, times=1024)
+POLISH = replace(TRIAL, undoes_harm=True)
 # A new head first learns alone, so that it cannot pull a good network astray.
 NEW_HEAD = TrainingStage(400, rate=0, head_rate=0.02)
-TOGETHER = TrainingStage(200, rate=0.02, head_rate=0.003, times=1024)
+TOGETHER = TrainingStage(200, rate=0.02, head_rate=0.003, times=1024, undoes_harm=True)
 SHIFTING = 0.05  # the share of the variance in the segments' means, from which they matter
 
 
@@ -33,8 +36,12 @@ class Likelihood(FlowModel):
         super().__init__(network)
         self.prior = prior
 
-    def follow_best(self) -> None:
-        self.prior.gaussian.data[1:] = self.prior.gaussian.data[0]
+    def follow_best(self, tried: Callable[[FlowModel], Tensor]) -> None:
+        shapes = self.prior.gaussian.data
+        if shapes[0]:  # sources that are still mixed look Gaussian, whatever they are
+            _with_both_shapes(pair := copy.deepcopy(self))
+            shapes[0] = pair.prior.gaussian.data[ranking(tried(pair))[0]]
+        shapes[1:] = shapes[0]
 
     def forward(self, batch: Batch) -> Tensor:
         sources, volume = self.network.with_volume(batch.signals)
@@ -69,11 +76,16 @@ def maximise(
         _absorb_centres(model, centred.centres)
     if len(sampler.shares) > 1:
         # A prior of the wrong shape still separates, but bends each source: try both.
-        keep(model, torch.tensor([0, 0]))
-        model.prior.gaussian.data[1].neg_().add_(1)
+        _with_both_shapes(model)
     problem.train(model, sampler, POLISH, 0.75, 0.85)
     keep(model, ranking(ValidationSet(sampler).losses(model, problem.progress(0.75, 0.85)))[:1])
     return model, agreed
+
+
+def _with_both_shapes(model: Likelihood) -> None:
+    """Leave the first restart as it is, and beside it a copy with the other shape of prior."""
+    keep(model, torch.tensor([0, 0]))
+    model.prior.gaussian.data[1].neg_().add_(1)
 
 
 def _where_means_shift(sampler: Sampler) -> CentredSampler | None:

@@ -11,7 +11,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from unbraid_core.methods.shared.density_fit import POLISH, Likelihood, maximise
+from unbraid_core.methods.shared.density_fit import Likelihood, maximise
 from unbraid_core.methods.shared.flow import (
     FlowFit,
     FlowProblem,
@@ -20,6 +20,7 @@ from unbraid_core.methods.shared.flow import (
 )
 from unbraid_core.methods.shared.outputs import FIT_VARIANCES, in_blocks, part_of, with_fit_error
 from unbraid_core.neural import agreement, fit_variances
+from unbraid_core.neural.depth_search import TRIAL
 from unbraid_core.neural.invertible import Invertible
 from unbraid_core.neural.samplers import Batch, Sampler
 from unbraid_core.types.result import Loss
@@ -63,7 +64,7 @@ def _fit_variances(problem: FlowProblem, model: Likelihood, sampler: Sampler) ->
     second, less what the best has lost in its polish since.
     """
     refit = copy.deepcopy(model)
-    problem.train(refit, sampler.half(), POLISH, 0.85, 1)
+    problem.train(refit, sampler.half(), TRIAL, 0.85, 1)
     outputs, halved = (model.validation.outputs(each)[0] for each in (model, refit))
     sampling, polish = (2 * (1 - agreement(outputs, each)) for each in (halved, model.searched[0]))
     return sampling + (fit_variances(model.searched[0], model.searched[1:]) - polish).clamp(min=0)

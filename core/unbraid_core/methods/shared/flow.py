@@ -64,9 +64,9 @@ class FlowProblem:
 
     def train(
         self, model: FlowModel, sampler: Sampler, how: TrainingStage, start: float, end: float
-    ) -> Tensor:
+    ) -> None:
         model.to(self.signals.device)
-        return how.run(model, sampler, self.task.spec, self.progress(start, end))
+        how.run(model, sampler, self.task.spec, self.progress(start, end))
 
     def part(self, start: float, end: float) -> "FlowProblem":
         return replace(self, task=part_of(self.task, start * FITTING, end * FITTING))
