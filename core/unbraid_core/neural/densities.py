@@ -70,6 +70,18 @@ class SourceDensity(nn.Module):
         return torch.baddbmm(biases, torch.cat([weights, weights * means], 2), statistics)
 
 
+def log_switching(sources: Tensor, regimes: Tensor, transitions: Tensor) -> Tensor:
+    """Of windows of sources that switch between autoregressions, given their first two times.
+
+    (restarts, sources, windows, times) -> (restarts, sources, windows). Each of `regimes` is two
+    lags' coefficients and the log deviation of what they leave, and `transitions` are logits.
+    """
+    first, second, log_scale = regimes[:, :, None, None].unbind(5)
+    sources, moves = sources[..., None], transitions.softmax(4)
+    fresh = sources[:, :, :, 2:] - first * sources[:, :, :, 1:-1] - second * sources[:, :, :, :-2]
+    return log_chain(log_gaussian(fresh, log_scale), torch.full_like(moves[..., 0], 0.5), moves)
+
+
 def log_chain(emissions: Tensor, first: Tensor, transitions: Tensor) -> Tensor:
     """The log-likelihood of a hidden Markov chain, by the forward algorithm.
 

@@ -8,7 +8,7 @@ sample's own gradient at hand for the natural gradient.
 """
 
 import math
-from functools import partial
+from functools import partial, reduce
 from typing import Any, ClassVar
 
 import torch
@@ -46,6 +46,14 @@ class Invertible(nn.Module):
         self.width, self.depth = width, depth
         self.cost = width * depth  # values held for each sample
         self.gradients: list[LayerGradients] = []
+
+    @staticmethod
+    def identity(restarts: int, width: int, depth: int) -> "Invertible":
+        """One that changes nothing yet, and whose bends lie in random directions."""
+        network = Invertible(restarts, width, depth)
+        *turns, last = network.layers.data[..., :width].unbind(1)
+        last.copy_(reduce(torch.bmm, reversed(turns)).mT)
+        return network
 
     @property
     def restarts(self) -> int:

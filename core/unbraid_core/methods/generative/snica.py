@@ -2,7 +2,7 @@
 
 An encoder gives Gaussian evidence on each source at each time. Times a learnt AR(2) chain, that
 is the posterior over a window. Its draws are scored under the prior, two AR(2) regimes and a
-Markov chain for each source, by the forward algorithm.
+Markov chain for each source, by the forward algorithm. `snica_refinement` then sharpens the means.
 """
 
 import math
@@ -14,11 +14,12 @@ from torch import Tensor, nn
 
 from unbraid_core.cleaning.whitening import whitening_of
 from unbraid_core.devices import blocks
+from unbraid_core.methods.generative.snica_refinement import fit_refinement, refined
 from unbraid_core.methods.generative.snica_start import guesses
 from unbraid_core.methods.shared.linear import count_sources
 from unbraid_core.methods.shared.outputs import (
     FIT_VARIANCES,
-    applying,
+    FITTING,
     part_of,
     standardised,
     started,
@@ -26,8 +27,8 @@ from unbraid_core.methods.shared.outputs import (
 )
 from unbraid_core.methods.shared.restarts import fit_best, rows_of
 from unbraid_core.neural import MLP, ParameterGroup, Stored, arrays_of, load, train
-from unbraid_core.neural.densities import LOG_GAUSSIAN_MASS, log_chain, log_gaussian
-from unbraid_core.progress import Progress
+from unbraid_core.neural.densities import LOG_GAUSSIAN_MASS, log_gaussian, log_switching
+from unbraid_core.progress import Progress, stage
 from unbraid_core.types.result import Loss
 from unbraid_core.types.task import Separation, Task
 
@@ -104,16 +105,8 @@ class Switching(nn.Module):
 
     def log_prior(self, sources: Tensor) -> Tensor:
         """(restarts, sources, windows, times) -> (restarts, sources, windows)."""
-        first, second, log_scale = self.regimes[:, :, None, None].unbind(5)
-        sources = sources[..., None]
-        fresh = (
-            sources[:, :, :, 2:] - first * sources[:, :, :, 1:-1] - second * sources[:, :, :, :-2]
-        )
-        transitions = self.transitions.softmax(4)
-        chain = log_chain(
-            log_gaussian(fresh, log_scale), torch.full_like(transitions[..., 0], 0.5), transitions
-        )
-        return chain - (sources[:, :, :, :2, 0].square() / 2 + LOG_GAUSSIAN_MASS).sum(3)
+        starts = (sources[..., :2].square() / 2 + LOG_GAUSSIAN_MASS).sum(3)
+        return log_switching(sources, self.regimes, self.transitions) - starts
 
     def forward(self, signals: Tensor, done: Tensor) -> Tensor:
         """Minus the ELBO of one time."""
@@ -174,16 +167,26 @@ def snica(task: Task) -> Separation:
             # A quarter stay random, for sources that differ in their switching alone.
             starts = guesses(part_of(task, 0, 0.01), whitening, sources, restarts - restarts // 4)
             _imitate(part_of(task, 0.01, 0.03), model, starts)
-        task = part_of(task, 0.03, 1)
         draw = rows_of(signals, WINDOWS, WINDOW)
         best = fit_best(
-            task, model, draw, STEPS, 0.01, sources=lambda x: model.posterior(x)[0].flatten(2)
+            part_of(task, 0.03, 0.65),
+            model,
+            draw,
+            STEPS,
+            0.01,
+            sources=lambda x: model.posterior(x)[0].flatten(2),
         )
         loss, parameters = Loss(elbo=-best.loss), arrays_of(model) | {FIT_VARIANCES: best.variances}
     model = Switching(1, len(signals), parameters["guide"].shape[1], depth).to(signals.device)
     load(model, parameters)
-    found = with_fit_error(standardised(*_smooth(model, signals, applying(task)), parameters))
-    found = started(task, found, "sobi")
+    moments = _smooth(model, signals, stage(task.progress, 0 if task.fitted else 0.65, 0.7))
+    if task.fitted is None:
+        arrays, left = fit_refinement(
+            part_of(task, 0.7, FITTING), moments[0], model.regimes, model.transitions
+        )
+        parameters |= arrays | {FIT_VARIANCES: parameters[FIT_VARIANCES] + left}
+    means, variances = refined(moments, parameters, stage(task.progress, FITTING, 1))
+    found = started(task, with_fit_error(standardised(means, variances, parameters)), "sobi")
     return replace(
         found,
         loss=loss,
@@ -192,8 +195,8 @@ def snica(task: Task) -> Separation:
 
 
 @torch.no_grad()
-def _smooth(model: Switching, signals: Tensor, progress: Progress) -> tuple[Tensor, Tensor]:
-    """The posterior means and variances of a whole record, from the middles of windows."""
+def _smooth(model: Switching, signals: Tensor, progress: Progress) -> Tensor:
+    """The posterior means and variances, (2, sources, samples), from the middles of windows."""
     samples, hop, device = signals.shape[1], WINDOW - 2 * MARGIN, signals.device
     sources = model.guide.shape[1]
     moments = signals.new_empty(2, sources, samples)
@@ -206,4 +209,4 @@ def _smooth(model: Switching, signals: Tensor, progress: Progress) -> tuple[Tens
         times = torch.arange(block.start, block.stop, device=device)
         windows = (times - block.start) // hop
         moments[:, :, block] = both[:, :, windows, times - starts[windows]]
-    return moments[0], moments[1]
+    return moments
