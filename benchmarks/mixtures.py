@@ -11,7 +11,7 @@ from numpy.random import Generator, default_rng
 from scipy.optimize import linear_sum_assignment
 from scipy.signal import lfilter
 
-from unbraid_core import Record, make_record
+from unbraid_core import Record, Result, make_record
 
 Curve = Callable[[np.ndarray], np.ndarray]
 
@@ -37,6 +37,14 @@ def match(found: np.ndarray, planted: np.ndarray) -> tuple[np.ndarray, np.ndarra
 def mcc(found: np.ndarray, planted: np.ndarray) -> float:
     """The mean absolute Pearson correlation, with the sources paired one to one."""
     return float(np.abs(match(found, planted)[1]).sum() / len(planted))
+
+
+def held(result: Result, sources: np.ndarray) -> float:
+    """The share of true values inside the 95% band, given each source's free offset and scale."""
+    order = match(result.means, sources)[0]
+    means, truth = (rows - rows.mean(1, keepdims=True) for rows in (result.means[order], sources))
+    truth *= ((means**2).sum(1) / (means * truth).sum(1))[:, None]
+    return float(np.mean((truth - means) ** 2 < 1.96**2 * result.variances[order]))
 
 
 def kink(values: np.ndarray) -> np.ndarray:

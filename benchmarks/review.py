@@ -12,7 +12,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from benchmarks import mixtures
-from benchmarks.mixtures import Planted, ill_conditioned, match, mcc
+from benchmarks.mixtures import Planted, held, ill_conditioned, match, mcc
 from unbraid_core import Result, Spec, separate
 from unbraid_core.types.catalogue import METHODS
 
@@ -43,7 +43,7 @@ CASES: dict[str, tuple[Callable[[int], Planted], tuple[str, ...]]] = {
     ),
 }
 SHOWN = 300  # samples in the figure
-HEADER = "| Case | Method | FastICA | MCC | Worst | Seconds |\n|---|---|---|---|---|---|"
+HEADER = "| Case | Method | FastICA | MCC | Worst | In the band | Seconds |\n" + "|---" * 7 + "|"
 
 
 def run(case: Planted, method: str, device: str, **options: object) -> Result:
@@ -58,7 +58,7 @@ def score(case: Planted, result: Result) -> float:
 
 
 def row(name: str, method: str, seeds: int, device: str, start: str) -> str:
-    floors, scores, seconds = [], [], []
+    floors, scores, bands, seconds = [], [], [], []
     for seed in range(seeds):
         case = CASES[name][0](seed)
         if seed == 0:
@@ -66,10 +66,13 @@ def row(name: str, method: str, seeds: int, device: str, start: str) -> str:
         result = run(case, method, device, start=start)
         floors.append(score(case, run(case, "fastica", device)))
         scores.append(score(case, result))
+        if result.variances is not None and METHODS[method].identifiable:
+            bands.append(held(result, case.sources))
         seconds.append(result.summary.diagnostics.seconds)
     label = method if METHODS[method].identifiable else f"{method} (not identifiable)"
+    band = f"{np.mean(bands):.0%}" if bands else ""
     figures = f"{np.mean(floors):.2f} | {np.mean(scores):.4f} | {min(scores):.4f}"
-    return f"| {name} | {label} | {figures} | {np.median(seconds):.2f} |"
+    return f"| {name} | {label} | {figures} | {band} | {np.median(seconds):.2f} |"
 
 
 def figure_1(path: Path, device: str) -> None:

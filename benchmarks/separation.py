@@ -9,17 +9,9 @@ import numpy as np
 from scipy import signal
 from scipy.stats import zscore
 
-from benchmarks.mixtures import match
+from benchmarks.mixtures import held
 from benchmarks.paper_tables import errors, mixture
 from unbraid_core import Result, Spec, make_record, separate
-
-
-def held(result: Result, sources: np.ndarray) -> float:
-    """The share of true values inside the 95% band, given each source's free offset and scale."""
-    order = match(result.means, sources)[0]
-    means, truth = (rows - rows.mean(1, keepdims=True) for rows in (result.means[order], sources))
-    truth *= ((means**2).sum(1) / (means * truth).sum(1))[:, None]
-    return float(np.mean((truth - means) ** 2 < 1.96**2 * result.variances[order]))
 
 
 def fit(signals: np.ndarray, **spec: object) -> Result:

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 import torch
 
+from benchmarks.mixtures import held
 from benchmarks.paper_tables import errors
 from tests.support.planted import (
     PUBLISHED,
     SKEWED,
-    coverage,
     curved,
     fit_two,
     noisy,
@@ -80,8 +80,14 @@ def test_the_mlp_decoder_undoes_a_curved_mixing_from_a_random_start():
     assert rmse(result, SMOOTH) < 0.15 < 0.25 < rmse(linear, SMOOTH)
     assert result.summary.mixing is None
     assert np.sqrt(result.summary.noise_variances) == pytest.approx([0.02] * 3, rel=0.3)
-    assert coverage(result, SMOOTH) > 0.8
+    assert held(result, SMOOTH) > 0.8
     assert result.variances.mean() < 0.05
+
+
+def test_gp_avae_undoes_a_curved_mixing_from_a_random_start():
+    result = fit_two(curved(SMOOTH), method="gp-avae", decoder="mlp", start="random")
+    assert result.summary.diagnostics.start == "random"
+    assert rmse(result, SMOOTH) < 0.2
 
 
 def test_each_enhancement_term_has_its_effect(monkeypatch):

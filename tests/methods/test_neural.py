@@ -150,6 +150,24 @@ def test_regrowth_keeps_the_outputs_and_the_layers_that_bend(depth):
     torch.testing.assert_close(grown(values), network(values), atol=1e-4, rtol=1e-4)
 
 
+def test_an_identity_network_changes_nothing():
+    values = torch.randn(1, 3, 1, 50)
+    torch.testing.assert_close(Invertible.identity(2, 3, 6)(values), values.expand(2, -1, -1, -1))
+
+
+@pytest.mark.parametrize("undoes_harm", [False, True])
+def test_a_stage_can_put_back_the_restarts_that_it_harmed(undoes_harm):
+    class Bowl(depth_search.FlowModel):
+        def forward(self, batch):
+            return self.place.square()
+
+    model = Bowl(Invertible(2, 1, 2))
+    model.place = torch.nn.Parameter(torch.tensor([0.001, 10.0]))
+    how = depth_search.TrainingStage(1, rate=0, head_rate=1, undoes_harm=undoes_harm)
+    how.run(model, Sampler(torch.zeros(1, 9)), Spec(), lambda _: None)
+    assert model.place.tolist() == pytest.approx([0.001 if undoes_harm else -0.999, 9], abs=1e-4)
+
+
 @pytest.mark.parametrize("turning", [False, True])
 def test_the_search_goes_deeper_only_while_starts_disagree(turning):
     class Imitator(depth_search.FlowModel):

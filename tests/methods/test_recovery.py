@@ -1,5 +1,6 @@
 """Each method finds planted sources where FastICA, or PCA for the linear ones, does not."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -8,8 +9,7 @@ import torch
 from scipy import stats
 
 from benchmarks import mixtures
-from benchmarks.mixtures import mcc
-from tests.support.planted import coverage
+from benchmarks.mixtures import held, mcc
 from unbraid_core import Spec, make_record, separate
 from unbraid_core.methods.generative import snica
 from unbraid_core.neural import invertible
@@ -89,7 +89,25 @@ def test_ivae_follows_shifting_means_and_its_band_holds():
     case = mixtures.shifting(0, sources=3, samples=8000, layers=1)
     result = found(case, "ivae", depth=3, steps=200)
     assert mcc(result.means, case.sources) > 0.99
-    assert 0.85 < coverage(result, mixtures.unit(case.sources)) < 0.998
+    assert 0.85 < held(result, mixtures.unit(case.sources)) < 0.998
+
+
+def test_ivaes_band_widens_with_noise_that_no_spare_channel_shows():
+    clean = SEGMENTS()
+    signals = np.random.default_rng(0).normal(clean.signals, 0.05)
+    result = found(
+        mixtures.Planted(signals, clean.sources, clean.labels), "ivae", depth=5, steps=250
+    )
+    assert 0.75 < held(result, mixtures.unit(clean.sources)) < 0.998
+
+
+def test_snicas_refinement_takes_out_cross_talk_and_its_band_holds():
+    case = mixtures.switching(1, sources=2, samples=8192)
+    result = found(case, "snica", steps=400, restarts=2)
+    arrays = {name: x for name, x in result.model.arrays.items() if "refinement" not in name}
+    unrefined = separate(case.record, model=replace(result.model, arrays=arrays))
+    assert 1 - mcc(result.means, case.sources) < 0.7 * (1 - mcc(unrefined.means, case.sources))
+    assert 0.85 < held(result, mixtures.unit(case.sources)) < 0.998
 
 
 @pytest.mark.parametrize(("layers", "warnings"), [(1, []), (3, ["sources_dependent"])])

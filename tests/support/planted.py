@@ -57,14 +57,6 @@ def rmse(result, sources):
     return errors(result.means, sources).mean()
 
 
-def coverage(result, sources):
-    """The share of the truth within the 95% band, with order, scale and offset free."""
-    means = result.means - result.means.mean(1, keepdims=True)
-    truth = sources[np.abs(means @ sources.T).argmax(1)]
-    truth = truth * (means**2).sum(1, keepdims=True) / (means * truth).sum(1, keepdims=True)
-    return (np.abs(truth - means) < 1.96 * np.sqrt(result.variances)).mean()
-
-
 def shorten(monkeypatch, **steps):
     for name, count in steps.items():
         monkeypatch.setattr(training, name, replace(getattr(training, name), steps=count))

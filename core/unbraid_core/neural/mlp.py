@@ -35,9 +35,14 @@ class MLP(nn.Module):
         self.activation = activation
 
     def forward(self, values: Tensor) -> Tensor:
-        for layer, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
-            values = self.activation(values) if layer else values.expand(len(weight), -1, -1)
-            values = torch.baddbmm(bias, weight, values)
+        return torch.baddbmm(self.biases[-1], self.weights[-1], self.hidden(values))
+
+    def hidden(self, values: Tensor) -> Tensor:
+        """What the last layer takes in."""
+        *layers, (last, _) = zip(self.weights, self.biases, strict=True)
+        values = values.expand(len(last), -1, -1)
+        for weight, bias in layers:
+            values = self.activation(torch.baddbmm(bias, weight, values))
         return values
 
 

@@ -2,7 +2,7 @@
 
 Spare channels show the noise. There it has a decoder of its own, a learnt noise level for each
 channel and a learnt posterior, which start from an invertible network's sources. With a source for
-every channel nothing tells noise from signal, and that network's inverse stays the decoder.
+every channel, that network's inverse stays the decoder, and `ivae_noise` learns one noise level.
 """
 
 import math
@@ -14,6 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from unbraid_core.methods.generative.ivae_noise import learnt_noise
 from unbraid_core.methods.shared.dithered import Variational, maximise_elbo
 from unbraid_core.methods.shared.outputs import (
     FIT_VARIANCES,
@@ -90,7 +91,11 @@ def ivae(task: Task) -> Separation:
         return _apply(task, task.fitted)
     spare = task.fitted is None and task.spec.sources not in ("auto", len(task.signals))
     start, flow = maximise_elbo(
-        part_of(task, 0, 0.6 if spare else 1), Labelled, labelled=True, run=1
+        part_of(task, 0, 0.6 if spare else 1),
+        Labelled,
+        labelled=True,
+        run=1,
+        learn_noise=None if spare else learnt_noise,
     )
     if not spare:
         return start

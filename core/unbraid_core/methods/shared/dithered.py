@@ -6,6 +6,7 @@ would pull the decoder's columns towards orthogonality, and the sources with the
 """
 
 import copy
+from collections.abc import Callable
 from dataclasses import replace
 
 import torch
@@ -36,25 +37,31 @@ class Variational(Likelihood):
 
 
 def maximise_elbo(
-    task: Task, kind: type[Variational], *, labelled: bool, run: int
+    task: Task,
+    kind: type[Variational],
+    *,
+    labelled: bool,
+    run: int,
+    learn_noise: Callable[[FlowProblem, Likelihood, Sampler], Tensor | None] | None = None,
 ) -> tuple[Separation, Likelihood | None]:
     """The sources with their variances and, where it was fitted just now, the model."""
-    loss, fitted, errors = Loss(), None, None
+    loss, fitted, errors, noise = Loss(), None, None, None
 
     def fit(problem: FlowProblem) -> FlowFit:
-        nonlocal loss, fitted, errors
+        nonlocal loss, fitted, errors, noise
         sampler = problem.sampler(labelled=labelled, run=run)
         fitted, agreed = maximise(problem, kind, sampler)
         mean = float(fitted.validation.losses(fitted, problem.progress(0, 0.85)))
         loss = Loss(elbo=-mean * task.signals.shape[1] / run)
         errors = _fit_variances(problem, fitted, sampler)
+        noise = learn_noise(problem, fitted, sampler) if learn_noise else None
         return fitted, agreed
 
     final = 0.8 if task.fitted is None else 0.2
     found = replace(through_network(part_of(task, 0, final), fit), loss=loss)
     if errors is not None:
         found.parameters[FIT_VARIANCES] = errors.numpy()[found.parameters["kept"]]
-    return with_fit_error(_with_variances(part_of(task, final, 1), found)), fitted
+    return with_fit_error(_with_variances(part_of(task, final, 1), found, noise)), fitted
 
 
 def _fit_variances(problem: FlowProblem, model: Likelihood, sampler: Sampler) -> Tensor:
@@ -64,18 +71,19 @@ def _fit_variances(problem: FlowProblem, model: Likelihood, sampler: Sampler) ->
     second, less what the best has lost in its polish since.
     """
     refit = copy.deepcopy(model)
-    problem.train(refit, sampler.half(), TRIAL, 0.85, 1)
+    problem.train(refit, sampler.half(), TRIAL, 0.85, 0.9)
     outputs, halved = (model.validation.outputs(each)[0] for each in (model, refit))
     sampling, polish = (2 * (1 - agreement(outputs, each)) for each in (halved, model.searched[0]))
     return sampling + (fit_variances(model.searched[0], model.searched[1:]) - polish).clamp(min=0)
 
 
-def _with_variances(task: Task, found: Separation) -> Separation:
+def _with_variances(task: Task, found: Separation, learnt: Tensor | None) -> Separation:
     network, whitening, kept = restore(found.parameters, task.signals.device)
     parameters = dict(found.parameters)
     if "noise" not in parameters:
         some = task.signals[:, :: max(1, task.signals.shape[1] // 8192)]
-        parameters["noise"] = _noise(network, whitening @ some, kept).numpy(force=True)
+        noise = _noise(network, whitening @ some, kept)
+        parameters["noise"] = (noise if learnt is None else noise.fmax(learnt)).numpy(force=True)
     nudges = torch.diag(whitening.new_tensor(parameters["noise"]))[:, :, None]
     scales = whitening.new_tensor(parameters["outputs.scales"])
 

@@ -43,7 +43,7 @@ def learn(task: Task) -> Posterior:
 
 
 def _fit_two_networks(task: Task, sources: int) -> Posterior:
-    """An encoder and an MLP decoder barely move from scratch, so fit without the encoder first."""
+    """An encoder and an MLP decoder are slow to leave a poor start, so fit the decoder first."""
     changes = {"method": "half-avae", "posterior": "shared-variance", "sources": sources}
     free = learn(replace(_staged(task, 0.05, 0.7), spec=task.spec.model_copy(update=changes)))
     model = free.model
@@ -101,7 +101,10 @@ def _plan(spec: Spec, channels: int, sources: int) -> tuple[TrainingConfig, int]
     )
     if gauss_newton < FEWEST_FITTED:
         return training.NETWORK, min(samples, WINDOW)
-    return training.GAUSS_NEWTON, min(gauss_newton, 2 * WINDOW)
+    config = training.GAUSS_NEWTON
+    if spec.start == "random" and spec.shared_variance:
+        config = replace(config, steps=300, rounds=2, eases_in=True)
+    return config, min(gauss_newton, 2 * WINDOW)
 
 
 def affordable(channels: int, sources: int, most: int) -> int:

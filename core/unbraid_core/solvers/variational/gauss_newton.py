@@ -22,7 +22,7 @@ PACE, RADIUS = 0.6, 1.0
 class GaussNewton:
     """Works out a step of the decoder and the means from one loss, and takes it before the next."""
 
-    def __init__(self, decoder: Decoder, means: Tensor, extra_precision: float) -> None:
+    def __init__(self, decoder: Decoder, means: Tensor, extra_precision: Tensor) -> None:
         """`extra_precision` is the curvature in the means of terms other than the prior."""
         self.decoder, self.means, self.extra_precision = decoder, means, extra_precision
         self.step = torch.cat([torch.zeros_like(weight).flatten() for weight in decoder.weights])

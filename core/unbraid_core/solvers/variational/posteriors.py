@@ -20,6 +20,7 @@ from unbraid_core.solvers.variational.linalg import (
 from unbraid_core.solvers.variational.priors.interface import Gaussian
 
 ENCODER_WIDTHS = (32, 32)
+RIDGE = 1e-5  # per sample
 
 
 @dataclass(frozen=True)
@@ -87,3 +88,20 @@ class Encoder(nn.Module):
         covariance = invert(weighted @ mixing + torch.eye(len(weighted), device=mixing.device))[0]
         means = (covariance @ weighted + self.linear) @ centred + self.network(centred)[0]
         return means.unflatten(1, data.signals.shape[1:])
+
+    @torch.no_grad()
+    def regress(self, data: Windows, decoder: Decoder, means: Tensor) -> None:
+        """Bring the outputs nearest to `means`, by least squares on the parts that are linear."""
+        centred = data.signals.flatten(1) - decoder.offsets[:, None]
+        hidden = self.network.hidden(centred)[0]
+        features = torch.cat([centred, hidden, torch.ones_like(centred[:1])]).double()
+        gram = features @ features.T
+        gram.diagonal().add_(RIDGE * features.shape[1])
+        root, misses = torch.linalg.cholesky_ex(gram).L, (means - self(data, decoder)).flatten(1)
+        half = torch.linalg.solve_triangular(root, features @ misses.double().T, upper=False)
+        change = (
+            torch.linalg.solve_triangular(root.T, half, upper=True).T.float().nan_to_num(0, 0, 0)
+        )
+        parts = self.linear, self.network.weights[-1][0], self.network.biases[-1][0]
+        for part, step in zip(parts, change.split([len(centred), len(hidden), 1], 1), strict=True):
+            part.add_(step)

@@ -17,13 +17,15 @@ from unbraid_core.progress import Progress
 from unbraid_core.solvers.variational.decoder import Windows
 from unbraid_core.solvers.variational.gauss_newton import GaussNewton
 from unbraid_core.solvers.variational.linalg import Operator
-from unbraid_core.solvers.variational.model import VariationalModel
+from unbraid_core.solvers.variational.model import FULL_WEIGHT, VariationalModel
 from unbraid_core.solvers.variational.posteriors import newton_steps
 from unbraid_core.solvers.variational.priors.interface import Gaussian
 from unbraid_core.solvers.variational.robust_weights import robust_weights
 
 # A network's linearisation holds for moves of about this size.
 LONGEST_MOVE = 0.5
+EASING = 4  # the power of the share done, by which the log of the weight rises
+GENTLY = 1e-3  # Adam ignores the scale, and the noise, which the encoder reads, is spared
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class TrainingConfig:
     rounds: int  # of conjugate gradients in a step
     betas: tuple[float, float]
     gauss_newton: bool = False  # Gauss-Newton steps for the decoder, in place of Adam's
+    eases_in: bool = False  # the adversary, which at full weight would hold a poor start in place
     prior: float = 0.05
     noise: float = 0.05
     remixing: float = 0.02
@@ -56,6 +59,7 @@ class Posterior:
         self.model, self.recorded, self.means = model, data, means.contiguous().clone()
         self.data = replace(data, present=data.present.clone())
         self.variances, self.move = torch.zeros_like(self.means), torch.zeros_like(self.means)
+        self.adversary_weight = self.means.new_tensor(model.adversary_weight)
 
     def prior(self) -> Gaussian:
         return self.model.prior(self.means, self.variances)
@@ -103,6 +107,19 @@ class Posterior:
         self.shift(next(islice(steps, rounds - 1, None))[0])
         return covariance
 
+    def encode(self) -> Tensor | float:
+        """Where there is an encoder, take it to the means, and the means to what it then gives.
+
+        Returns zero, with the gradient that teaches its hidden layers the rest.
+        """
+        if (encoder := self.model.encoder) is None:
+            return 0.0
+        encoder.regress(self.data, self.model.decoder, self.means)
+        encoded = encoder(self.data, self.model.decoder)
+        miss = GENTLY * (encoded - self.means).square().mean()
+        self.means.copy_(encoded.detach())
+        return miss - miss.detach()
+
     def loss(self, means: Tensor, prior: Gaussian, covariance: Operator | None = None) -> Tensor:
         """Equation 17a, 18 or 19a, per sample. The discriminator climbs it, which is 17b or 19b.
 
@@ -119,7 +136,7 @@ class Posterior:
         if covariance is not None:
             means = means + covariance(bound.gradient - bound.gradient.detach())
         seen = self.data.present.amax(0).flatten()
-        return loss - model.adversary_weight * model.adversary(means.flatten(1), seen)
+        return loss - self.adversary_weight * model.adversary(means.flatten(1), seen)
 
 
 def fit(
@@ -131,14 +148,17 @@ def fit(
     """Train the posterior's model through this span of the config's steps. Gives the last loss."""
     model, (start, end) = posterior.model, span
     gauss_newton = (
-        GaussNewton(model.decoder, posterior.means, model.adversary_weight)
+        GaussNewton(model.decoder, posterior.means, posterior.adversary_weight)
         if config.gauss_newton
         else None
     )
 
     def objective(done: Tensor) -> Tensor:
-        prior = posterior.prior()
-        if model.encoder is not None:
+        prior, done = posterior.prior(), start + done * (end - start)
+        if config.eases_in and model.adversary_weight > FULL_WEIGHT:
+            growth = (model.adversary_weight / FULL_WEIGHT) ** done.pow(EASING)
+            posterior.adversary_weight.copy_(FULL_WEIGHT * growth)
+        if model.encoder is not None and gauss_newton is None:
             means = model.encoder(posterior.data, model.decoder)
             posterior.means.copy_(means.detach())
             return posterior.loss(means, prior)[None]
@@ -147,10 +167,11 @@ def fit(
             return posterior.loss(posterior.means, prior, covariance)[None]
         gauss_newton.take()
         posterior.follow(prior, config.rounds)
+        for_encoder = posterior.encode()
         means = posterior.means.detach().requires_grad_()
         loss = posterior.loss(means, prior)
-        gauss_newton.plan(loss, means, prior, posterior.data, start + done * (end - start))
-        return loss[None]
+        gauss_newton.plan(loss, means, prior, posterior.data, done)
+        return (loss + for_encoder)[None]
 
     steps = round(config.steps * (end - start))
     loss = train(objective, _groups(model, config), steps, progress, config.betas)

@@ -147,7 +147,7 @@ class Stationary:
         return lambda values: irfft(times(covariance, rfft(values, self.size)))[..., : self.samples]
 
     @torch.no_grad()
-    def curvature(self, moves: Tensor, information: Tensor, extra: float) -> Tensor:
+    def curvature(self, moves: Tensor, information: Tensor, extra: Tensor) -> Tensor:
         waves = rfft(moves * self._taper()[:, None], self.size // 2, 2, "ortho")
         parts, typical = torch.cat([waves.real, waves.imag], 1), information.mean((2, 3), True)
         return 2 * diagonal_curvature(parts, self.spectrum[..., ::2], typical, extra)

@@ -24,7 +24,7 @@ class Gaussian(Protocol):
     def preconditioner(self, information: Tensor) -> Operator:
         """Nearly the posterior's covariance, given (sources, sources, windows, samples)."""
 
-    def curvature(self, moves: Tensor, information: Tensor, extra: float) -> Tensor:
+    def curvature(self, moves: Tensor, information: Tensor, extra: Tensor) -> Tensor:
         """The Gram matrix of moves, (sources, windows, samples, moves), in the metric (K + H⁻¹)⁻¹.
 
         K is the prior's covariance and H the `information`. `extra` is a further precision.
@@ -39,11 +39,11 @@ class Gaussian(Protocol):
 
 
 def diagonal_curvature(
-    moves: Tensor, variances: Tensor, information: Tensor, extra: float
+    moves: Tensor, variances: Tensor, information: Tensor, extra: Tensor
 ) -> Tensor:
     """`Gaussian.curvature`, in a basis in which the prior is diagonal with these `variances`."""
     metric = invert(as_diagonal(variances) + invert(information)[0])[0]
     batched = moves.flatten(1, 2).transpose(0, 1)
     metric = metric.expand(-1, -1, *moves.shape[1:3]).flatten(2).permute(2, 0, 1)
-    weighed = torch.baddbmm(batched, metric, batched, beta=extra)
+    weighed = (metric + extra * torch.eye(len(moves), device=moves.device)) @ batched
     return batched.flatten(0, 1).T @ weighed.flatten(0, 1)

@@ -73,7 +73,7 @@ class Pointwise:
         return partial(times, invert(information + as_diagonal(self.precisions))[0])
 
     @torch.no_grad()
-    def curvature(self, moves: Tensor, information: Tensor, extra: float) -> Tensor:
+    def curvature(self, moves: Tensor, information: Tensor, extra: Tensor) -> Tensor:
         return diagonal_curvature(moves, 1 / self.precisions, information, extra)
 
     def fisher_information(self, features: Tensor, means: Tensor, noise: Tensor) -> Tensor:
