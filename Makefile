@@ -22,10 +22,11 @@ test-floors:
 	.venv-floors/bin/pip install --disable-pip-version-check -c .venv-floors/constraints.txt -e '.[dev]' -e ./client
 	.venv-floors/bin/python -m pytest $(ARGS)
 
-# The whole service with a worker on a GPU, which is killed in the middle of a job.
+# All that needs a GPU: each method beside the CPU, the service with a killed worker, and timings.
 DEVICE ?= cuda:0
 test-gpu: $(INSTALLED)
-	TEST_DEVICE=$(DEVICE) $(BIN)/python -m pytest tests/service/test_gpu_worker.py $(ARGS)
+	TEST_DEVICE=$(DEVICE) $(BIN)/python -m pytest -k "gpu or cuda" $(ARGS)
+	$(BIN)/python -m benchmarks.speed large --device auto
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

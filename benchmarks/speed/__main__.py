@@ -1,16 +1,17 @@
 """Every feature through every interface, beside a peer or a baseline, and at ten times the size.
 
-python -m benchmarks.speed [fits] [interfaces] [files] [--only REGEX] [--device cuda:0] [--alone]
+python -m benchmarks.speed [fits] [large] [features] [interfaces] [files] [--records FOLDER]
 
-`fits` needs only `core`, so it is the one to run on a GPU.
+`fits` and `large` need only `core`, and take `--device`.
 """
 
 import argparse
 import time
+from pathlib import Path
 
-from benchmarks.speed import fits
+from benchmarks.speed import fits, large
 
-SECTIONS = ("fits", "interfaces", "files")
+SECTIONS = ("fits", "large", "features", "interfaces", "files")
 
 
 def main() -> None:
@@ -19,11 +20,18 @@ def main() -> None:
     parser.add_argument("--only", default="", help="a pattern for the fits' names")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--alone", action="store_true", help="without the peers")
+    parser.add_argument("--records", type=Path, help="real ones, as benchmarks.modes takes them")
     options = parser.parse_args()
     if unknown := set(options.sections) - set(SECTIONS):
         parser.error(f"there is no section {unknown.pop()}")
     if "fits" in options.sections:
         fits.run(options.only, options.device, options.alone)
+    if "large" in options.sections:
+        large.run(options.device)
+    if "features" in options.sections:
+        from benchmarks.speed import features
+
+        features.run(options.records)
     if "interfaces" in options.sections:
         from benchmarks.speed import interfaces
 

@@ -12,7 +12,7 @@ from scipy import fft, ndimage
 from benchmarks import mixtures, peers
 from benchmarks.speed.measuring import print_header, print_row, seconds, seconds_and_megabytes
 from unbraid_core import Spec, make_record, separate
-from unbraid_core.simulation import building
+from unbraid_core.simulation import building, voices
 from unbraid_core.types.catalogue import FAMILY, METHODS
 from unbraid_core.types.request import Keep
 
@@ -61,6 +61,11 @@ def shaken(sensors: int, samples: int) -> np.ndarray:
 
 def tall(samples: int) -> np.ndarray:
     return building(SEED, samples, 16, range(1, 17)).signals.astype(np.float32)
+
+
+def sound(samples: int) -> np.ndarray:
+    """Three voices in two channels."""
+    return voices.mix(voices.voices(3, samples / voices.SAMPLE_RATE, SEED), 2, seed=SEED).signals
 
 
 def holed(samples: int) -> np.ndarray:

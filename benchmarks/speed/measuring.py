@@ -29,7 +29,8 @@ def seconds_and_megabytes(action: Callable[[], object]) -> tuple[float, float]:
         total = 0
         for process in (psutil.Process(), *psutil.Process().children(recursive=True)):
             with contextlib.suppress(psutil.NoSuchProcess):
-                total += process.memory_info().rss
+                # Forked processes share pages, which this counts once.
+                total += process.memory_full_info().pss
         return total
 
     # Or glibc would serve the action from what earlier ones have freed, unseen.

@@ -5,7 +5,6 @@ import torch
 
 from benchmarks.paper_tables import errors
 from tests.support.planted import smooth
-from unbraid_core import Spec, make_record, separate
 from unbraid_core.solvers.whittle.model import SpectralModel
 from unbraid_core.solvers.whittle.noise import WhiteNoise
 
@@ -16,10 +15,6 @@ def three_from_two(samples, seed=0):
     sources = smooth((2, 8, 30), samples, seed)
     noise = np.random.default_rng(seed + 1).normal(size=(2, samples))
     return WIDE @ sources + 0.05 * noise, sources
-
-
-def fit(signals, rate=None, *, device="cpu", keep="all", **spec):
-    return separate(make_record(signals, rate), Spec(**spec), device=device, keep=keep)
 
 
 def rmse(result, sources):

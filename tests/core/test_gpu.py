@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from tests.core.common import fit, frequencies, three_from_two
+from tests.core.common import frequencies, three_from_two
+from tests.support.planted import fit
 from tests.support.second_device import DEVICE, watched
 from unbraid_core import Spec, devices, make_record, separate
 from unbraid_core.cleaning.clean import Policy, clean

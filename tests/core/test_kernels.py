@@ -5,7 +5,8 @@ import pytest
 import torch
 from scipy import signal
 
-from tests.core.common import fit, rmse
+from tests.core.common import rmse
+from tests.support.planted import fit
 from unbraid_core import make_record, priors, separate
 from unbraid_core.types.catalogue import PRIORS
 

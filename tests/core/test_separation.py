@@ -6,9 +6,9 @@ import torch
 from scipy import signal
 from scipy.stats import zscore
 
-from tests.core.common import WIDE, codes, fit, model_of, rmse, three_from_two
+from tests.core.common import WIDE, codes, model_of, rmse, three_from_two
 from tests.core.dense import dense_posterior
-from tests.support.planted import SKEWED, noisy, smooth, spiky_and_flat
+from tests.support.planted import SKEWED, fit, noisy, smooth, spiky_and_flat
 from unbraid_core import UnbraidError, make_record, separate
 from unbraid_core.priors import SQUARED_EXPONENTIAL
 

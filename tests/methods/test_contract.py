@@ -54,7 +54,7 @@ def test_a_model_fitted_on_a_gpu_gives_the_same_on_the_cpu(method):
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_many_deep_restarts_are_captured_and_their_memory_comes_back():
+def test_many_deep_restarts_are_captured_on_a_gpu_and_their_memory_comes_back():
     def held_after(spec):
         separate(CASE.record, spec, device="cuda")
         gc.collect()

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from scipy import signal
 
-from tests.core.common import codes, fit, frequencies, of_kind, rmse
+from tests.core.common import codes, frequencies, of_kind, rmse
+from tests.support.planted import fit
 from unbraid_core.simulation import building, vibrate
 
 CASE = building(samples=15_000)

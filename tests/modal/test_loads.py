@@ -6,7 +6,8 @@ from scipy import signal
 
 from benchmarks import judge
 from benchmarks.modes import mistakes, modes_of, simulated
-from tests.core.common import codes, fit, frequencies, of_kind, rmse
+from tests.core.common import codes, frequencies, of_kind, rmse
+from tests.support.planted import fit
 from unbraid_core import make_record, separate
 from unbraid_core.modal.judge.network import MODE, trained_judge
 

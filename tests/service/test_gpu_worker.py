@@ -1,5 +1,6 @@
 """The whole service with a real worker on a GPU. `make test-gpu` runs this."""
 
+import io
 import os
 
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 from tests.running import Service, eventually, is_gone
 from tests.service.records import ENDLESS, cancel, mixed, running
 from unbraid_core import make_record, separate
-from unbraid_core.simulation import building
+from unbraid_core.simulation import building, voices
 
 DEVICE = os.environ.get("TEST_DEVICE")
 pytestmark = pytest.mark.skipif(DEVICE is None, reason="run by make test-gpu")
@@ -29,6 +30,16 @@ def test_the_worker_finds_the_modes_that_the_cpu_finds(service):
     assert summary["diagnostics"]["device"] == DEVICE
     found = [source["frequency"] for source in summary["sources"]]
     np.testing.assert_allclose(found, [s.frequency for s in on_cpu.summary.sources], rtol=1e-3)
+
+
+def test_the_worker_separates_three_voices_in_two_channels(service):
+    made = voices.mix(voices.voices(3), 2)
+
+    job = service.separate(made.signals, sample_rate=voices.SAMPLE_RATE)
+
+    assert job["summary"]["diagnostics"]["device"] == DEVICE
+    means = np.load(io.BytesIO(service.result(job, "npz").content))["means"]
+    assert voices.matched_decibels(means, made.sources).mean() > 6
 
 
 def test_a_job_whose_worker_is_killed_is_run_again(service):

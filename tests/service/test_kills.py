@@ -10,6 +10,8 @@ import pytest
 
 from tests.running import Service, eventually, is_gone
 from tests.service.records import ENDLESS, QUICK, cancel, metric, mixed, refused, running
+from unbraid_core.pipeline.parallel import most_processes
+from unbraid_core.simulation import building
 
 SUCCEEDED = 'jobs_ended_total{status="succeeded"}'
 
@@ -46,6 +48,22 @@ def caught_in_the_act(service):
 def kill(process):
     process.kill()
     eventually(lambda: is_gone(process))
+
+
+@pytest.mark.skipif(most_processes() < 2, reason="needs two cores")
+@pytest.mark.parametrize("who", ["forked", "pool child"])
+def test_windows_are_run_again_after_sigkill_and_no_process_is_left(victim, who):
+    child = victim.pool_child()
+    signals = np.tile(building(samples=3000).signals, 40)
+    job = victim.submit(signals, sample_rate=50, every=60).json()
+    forked = eventually(lambda: len(both := child.children()) > 1 and both)
+
+    kill(forked[0] if who == "forked" else child)
+
+    eventually(lambda: all(map(is_gone, forked)))
+    ended = victim.wait(job)
+    assert (ended["status"], ended["attempts"]) == ("succeeded", 2)
+    assert len(ended["summary"]["windows"]) == 40
 
 
 @pytest.mark.parametrize("who", ["pool child", "worker", "api", "redis", "all"])

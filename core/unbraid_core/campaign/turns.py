@@ -7,7 +7,6 @@ import numpy as np
 
 from unbraid_core.campaign.merging import Mode
 from unbraid_core.campaign.setups import Fit, merge
-from unbraid_core.campaign.validation import finds_modes
 from unbraid_core.limits import most_sources
 from unbraid_core.progress import Progress
 from unbraid_core.types.campaign import MOST_SETUPS
@@ -31,7 +30,7 @@ def separate_turns(
     record: Record, spec: Spec, fit: Fit, progress: Progress, keep: Keep
 ) -> Result | None:
     """None where the channels do not take turns, or the record holds no modes."""
-    turns = find_turns(record.signals) if finds_modes(spec) else []
+    turns = find_turns(record.signals) if spec.finds_modes else []
     if not turns:
         return None
     setups = [

@@ -39,12 +39,8 @@ def setup_names(setups: Sequence[Record]) -> list[str]:
     return names if distinct else [f"set-up {number}" for number in range(1, len(names) + 1)]
 
 
-def finds_modes(spec: Spec) -> bool:
-    return spec.solver == "whittle" and spec.prior in ("auto", "oscillator") and not spec.from_job
-
-
 def _check_setups(setups: Sequence[Record], spec: Spec) -> None:
-    if not finds_modes(spec):
+    if not spec.finds_modes:
         raise InvalidSpec(
             "setups merges modes, which this model does not look for. Leave out model, or give it "
             "only band, frequencies, sources or seed."

@@ -41,8 +41,7 @@ def _check_spec(spec: Spec) -> None:
             "from_job keeps that job's frequencies, so a comparison with a baseline could never "
             "show a change. Leave out from_job or baseline."
         )
-    oscillates = spec.prior in ("auto", "oscillator")
-    if not (spec.method in ("half-avae", "half-vae") and spec.solver == "whittle" and oscillates):
+    if not spec.finds_modes:
         raise InvalidSpec(
             "This model finds no modes to compare with a baseline. Use half-avae or half-vae, with "
             "the linear decoder, the full posterior, and prior auto or oscillator."

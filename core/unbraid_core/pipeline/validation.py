@@ -33,7 +33,7 @@ def check_request(
 
 
 def check_windows(record: Record, spec: Spec, every: float) -> None:
-    if not campaign.finds_modes(spec):
+    if not spec.finds_modes:
         raise InvalidSpec(
             "every follows modes over time, which this model does not look for. Leave out model, "
             "or give it only band, frequencies, sources or seed."

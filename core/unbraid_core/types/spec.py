@@ -113,6 +113,12 @@ class Spec(Strict):
         return "whittle" if self.has_kernels else "time-frequency"
 
     @property
+    def finds_modes(self) -> bool:
+        return (
+            self.solver == "whittle" and self.prior in ("auto", "oscillator") and not self.from_job
+        )
+
+    @property
     def trains(self) -> bool:
         """Whether fitting runs the training loop, which a GPU speeds up at any size."""
         return METHODS[self.method].trains or self.solver == "variational"
