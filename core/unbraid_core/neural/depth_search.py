@@ -25,13 +25,13 @@ class Round(NamedTuple):
     depth: int
     steps: int
     share: float = 1
-    momentum: float = MOMENTUM
+    shakes: bool = False
 
 
 DepthSchedule = tuple[Round, ...]
 # Long steps shake a network out of local optima. From random weights they would wreck it.
-SHAKING = 0.85
-DEPTH_SCHEDULE = (Round(8, 600), Round(14, 1000, 1, SHAKING), *[Round(20, 1500, 0.5, SHAKING)] * 8)
+SHAKING = 0.85  # the momentum
+DEPTH_SCHEDULE = (Round(8, 600), Round(14, 1000, 1, True), *[Round(20, 1500, 0.5, True)] * 8)
 # A wide layer has units to spare, so a wide network needs time more than depth.
 WIDE_SCHEDULE = (Round(8, 700), Round(12, 700, 0.5), Round(12, 700, 0.5))
 RESTARTS = 4
@@ -53,6 +53,7 @@ class FlowModel(nn.Module):
     """An invertible network, and a head that turns a minibatch into each restart's loss."""
 
     first_rate = 0.5  # the network's, from a random start
+    can_shake = True  # only a Jacobian in the loss keeps long steps from folding the network
 
     def __init__(self, network: Invertible) -> None:
         super().__init__()
@@ -169,7 +170,7 @@ def search(
         TRIAL.run(rivals, sampler, spec, paused)
         return validation.losses(rivals, paused)
 
-    for index, (depth, steps, share, momentum) in enumerate(schedule):
+    for index, (depth, steps, share, shakes) in enumerate(schedule):
         report = stage(progress, ends[index] / ends[-1], ends[index + 1] / ends[-1])
         last = model
         if index:
@@ -178,6 +179,7 @@ def search(
             model = copy.deepcopy(last)
             model.follow_best(tried)
             model.network = model.network.regrown(validation.signals, depth)
+        momentum = SHAKING if shakes and model.can_shake else MOMENTUM
         TrainingStage(steps, model.first_rate, momentum=momentum).run(model, sampler, spec, report)
         before = losses[: model.network.restarts]
         losses = validation.losses(model, report).nan_to_num(math.inf, math.inf, math.inf)

@@ -25,6 +25,8 @@ TRIAL, LONG = (Round(8, 400),), (Round(8, 2000),)
 
 
 class PairClassifier(Likelihood):
+    can_shake = False
+
     def __init__(self, network: Invertible, prior: SourceDensity) -> None:
         super().__init__(network, prior)
         self.rest = PerSource(network.restarts, network.width, 2, 8)

@@ -15,7 +15,7 @@ class SegmentLogits(Likelihood):
     """The logits b_u - w_u · q(z), with q = |z| or z² and w the prior's table."""
 
     # No Jacobian holds the network open, so long steps would fold it before the head learns.
-    first_rate = 0.02
+    first_rate, can_shake = 0.02, False
 
     def __init__(self, network: Invertible, prior: SourceDensity) -> None:
         super().__init__(network, prior)

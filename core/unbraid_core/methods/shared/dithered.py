@@ -8,6 +8,7 @@ would pull the decoder's columns towards orthogonality, and the sources with the
 import copy
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import pairwise
 
 import torch
 from torch import Tensor
@@ -21,13 +22,14 @@ from unbraid_core.methods.shared.flow import (
 )
 from unbraid_core.methods.shared.outputs import FIT_VARIANCES, in_blocks, part_of, with_fit_error
 from unbraid_core.neural import agreement, fit_variances
-from unbraid_core.neural.depth_search import TRIAL
+from unbraid_core.neural.depth_search import TrainingStage
 from unbraid_core.neural.invertible import Invertible
 from unbraid_core.neural.samplers import Batch, Sampler
 from unbraid_core.types.result import Loss
 from unbraid_core.types.task import Separation, Task
 
 NOISE = 0.005  # σ, on whitened channels
+REFIT = TrainingStage(200, rate=0.1, head_rate=0.01, times=2048)
 
 
 class Variational(Likelihood):
@@ -67,13 +69,14 @@ def maximise_elbo(
 def _fit_variances(problem: FlowProblem, model: Likelihood, sampler: Sampler) -> Tensor:
     """The variance of each standardised output's error: of sampling, and of optimisation.
 
-    A refit on half of the samples differs from the fit by the first. The restarts differ by the
-    second, less what the best has lost in its polish since.
+    Refits on two random halves of the samples differ by twice the first. The restarts differ by
+    the second, less what the best has lost in its polish since.
     """
-    refit = copy.deepcopy(model)
-    problem.train(refit, sampler.half(), TRIAL, 0.85, 0.9)
-    outputs, halved = (model.validation.outputs(each)[0] for each in (model, refit))
-    sampling, polish = (2 * (1 - agreement(outputs, each)) for each in (halved, model.searched[0]))
+    refits = [copy.deepcopy(model) for _ in range(2)]
+    for refit, (start, end) in zip(refits, pairwise((0.85, 0.875, 0.9)), strict=True):
+        problem.train(refit, sampler.half(), REFIT, start, end)
+    outputs, *halved = (model.validation.outputs(each)[0] for each in (model, *refits))
+    sampling, polish = 1 - agreement(*halved), 2 * (1 - agreement(outputs, model.searched[0]))
     return sampling + (fit_variances(model.searched[0], model.searched[1:]) - polish).clamp(min=0)
 
 
@@ -82,8 +85,8 @@ def _with_variances(task: Task, found: Separation, learnt: Tensor | None) -> Sep
     parameters = dict(found.parameters)
     if "noise" not in parameters:
         some = task.signals[:, :: max(1, task.signals.shape[1] // 8192)]
-        noise = _noise(network, whitening @ some, kept)
-        parameters["noise"] = (noise if learnt is None else noise.fmax(learnt)).numpy(force=True)
+        noise = _noise(network, whitening @ some, kept) if learnt is None else learnt
+        parameters["noise"] = noise.nan_to_num(NOISE).numpy(force=True)
     nudges = torch.diag(whitening.new_tensor(parameters["noise"]))[:, :, None]
     scales = whitening.new_tensor(parameters["outputs.scales"])
 
