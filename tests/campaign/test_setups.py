@@ -7,9 +7,11 @@ from tests.campaign.bridge import FIXED, FREQUENCIES, NAMES, RATE, macs, setup, 
 from unbraid_core import Spec, UnbraidError, make_record, separate
 from unbraid_core.campaign.setups import separate_setups
 from unbraid_core.campaign.turns import find_turns
+from unbraid_core.pipeline import parallel
 from unbraid_core.pipeline.run import run
 from unbraid_core.pipeline.validation import check_request
 from unbraid_core.progress import unwatched
+from unbraid_core.types.record import Origin
 from unbraid_core.types.request import RunOptions
 
 
@@ -64,18 +66,31 @@ def test_a_dead_reference_is_passed_over_and_a_turned_one_is_named():
 def test_a_mode_that_a_search_misses_is_fitted_there_at_the_agreed_frequency():
     records, asked = setups(), []
 
-    def fit(record, spec, progress, keep):
-        result = separate(record, spec, device="cpu", keep=keep)
-        asked.append(spec.frequencies)
-        if record is records[2] and spec.frequencies is None:
-            del result.summary.sources[1]
-        return result
+    def fit(some, spec, progress, keep):
+        for record in some:
+            result = separate(record, spec, device="cpu", keep=keep)
+            asked.append(spec.frequencies)
+            if record is records[2] and spec.frequencies is None:
+                del result.summary.sources[1]
+            yield result
 
     summary = separate_setups(records, Spec(), fit, unwatched).summary
 
     assert asked[:3] == [None] * 3
     assert asked[3:] == [pytest.approx(FREQUENCIES, rel=0.01)]
     assert macs(summary).min() > 0.99
+
+
+@pytest.mark.parametrize("processes", [1, 2])
+def test_set_ups_merge_in_any_number_of_processes_and_a_bad_one_is_named(monkeypatch, processes):
+    monkeypatch.setattr(parallel, "most_processes", lambda: processes)
+    records = [*setups(), setup(3, FIXED[0], (2, 1, 1))]
+    assert macs(merged(records)).min() > 0.99
+
+    records[2].signals[:] = 0
+    records[2] = replace(records[2], origin=Origin(name="third.csv"))
+    with pytest.raises(UnbraidError, match=r"third\.csv.*No channel"):
+        merged(records)
 
 
 def in_one_table(records):

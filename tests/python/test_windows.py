@@ -12,7 +12,7 @@ import pytest
 
 from unbraid_core import Spec, UnbraidError, make_record, separate
 from unbraid_core.errors import Cancelled
-from unbraid_core.pipeline import windows
+from unbraid_core.pipeline import parallel
 from unbraid_core.pipeline.cutting import cut
 from unbraid_core.pipeline.windows import separate_windows
 from unbraid_core.simulation import vibrate
@@ -73,7 +73,7 @@ def test_windows_span_files_that_follow_each_other_and_no_others():
 
 @pytest.fixture
 def processes(monkeypatch):
-    return lambda count: monkeypatch.setattr(windows, "most_processes", lambda: count)
+    return lambda count: monkeypatch.setattr(parallel, "most_processes", lambda: count)
 
 
 def test_several_processes_give_the_windows_of_one(processes):

@@ -24,11 +24,11 @@ LOOK_SECONDS = 0.05
 def capped(settings: Settings, lease: Lease) -> Iterator[None]:
     """If the process grows by more than the cap, fail the job and end the process."""
     process, done = psutil.Process(), threading.Event()
-    most = process.memory_info().rss + settings.worker_memory
+    options, most = lease.job.options, process.memory_info().rss + settings.worker_memory
 
     def watch() -> None:
         while not done.wait(LOOK_SECONDS):
-            forked = _in_children(process) if lease.job.options.every else 0
+            forked = _in_children(process) if options.every or options.setups else 0
             if process.memory_info().rss + forked > most:
                 _give_up(settings, lease)
 
@@ -40,7 +40,7 @@ def capped(settings: Settings, lease: Lease) -> Iterator[None]:
 
 
 def _in_children(process: psutil.Process) -> int:
-    """What the processes that fit windows hold, beyond what they took over from this one."""
+    """What the processes that fit windows or set-ups hold, beyond what they inherited."""
 
     def own(member: psutil.Process) -> int:
         sizes = member.memory_info()

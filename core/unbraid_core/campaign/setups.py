@@ -1,7 +1,7 @@
 """Merge the set-ups of a roving test: search each, agree on the modes, and fit those in each."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,8 +19,8 @@ from unbraid_core.types.request import Keep
 from unbraid_core.types.result import Candidate, Result, Summary
 from unbraid_core.types.spec import Spec
 
-Fit = Callable[[Record, Spec, Progress, Keep], Result]
-"""Fits one record."""
+Fit = Callable[[Sequence[Record], Spec, Progress, Keep], Iterator[Result]]
+"""Fits each record alone, perhaps several at once. A record's error is raised in its turn."""
 
 MODE_CONFIDENCE, CANDIDATE_CONFIDENCE = 0.5, 0.05
 
@@ -41,14 +41,17 @@ def merge(
     """The merged result without arrays, and the parts that each of its modes is made of."""
     began, names, count = time.perf_counter(), setup_names(setups), len(setups)
 
-    def fitted(setup: int, own: Spec, step: int) -> Result:
-        share = stage(progress, step / (2 * count), (step + 1) / (2 * count))
+    def fitted(first: int, stop: int, own: Spec, start: float) -> list[Result]:
+        share = stage(progress, start + first / (2 * count), start + stop / (2 * count))
+        done: list[Result] = []
         try:
-            return fit(setups[setup], own, share, keep)
+            for result in fit(setups[first:stop], own, share, keep):
+                done.append(result)
         except InvalidRecord as error:
-            raise InvalidRecord(f"{names[setup]!r}: {error}") from None
+            raise InvalidRecord(f"{names[first + len(done)]!r}: {error}") from None
+        return done
 
-    results = [fitted(setup, spec, setup) for setup in range(count)]
+    results = fitted(0, count, spec, 0)
     layout = _Layout.of([result.summary for result in results], list(channels))
     found = [layout.peaks(result.summary) for result in results]
     tracks, drifts = follow(found)
@@ -70,7 +73,7 @@ def merge(
         if lacking := [frequency for frequency in lacking if frequency < highest[setup]]:
             # Its own modes stay in the fit, agreed or not, or their peaks would draw the others.
             own = [peak.frequency for peak in found[setup] if peak.source is not None]
-            results[setup] = fitted(setup, _with_frequencies(spec, lacking + own), count + setup)
+            [results[setup]] = fitted(setup, setup + 1, _with_frequencies(spec, lacking + own), 0.5)
             again = [p for p in layout.peaks(results[setup].summary) if p.source is not None]
             places = assign(agreed, again, drifts, setup)
             _keep_parts(parts, setup, {at: again[p] for p, at in places.items()}, results[setup])

@@ -2,11 +2,9 @@
 
 import time
 from collections import Counter
-from collections.abc import Generator, Iterable, Iterator, Sequence, Sized
+from collections.abc import Iterable, Iterator, Sequence, Sized
 from contextlib import closing
-from dataclasses import replace
 from functools import partial
-from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -14,15 +12,12 @@ import numpy as np
 from unbraid_core.errors import FitFailed, InvalidRecord, InvalidSpec, UnbraidError
 from unbraid_core.pipeline.cutting import Stretch, cut
 from unbraid_core.pipeline.fit import Fitter
-from unbraid_core.pipeline.parallel import in_processes, most_processes
+from unbraid_core.pipeline.parallel import fit_each
 from unbraid_core.pipeline.validation import check_windows
-from unbraid_core.progress import Progress, stage, unwatched
+from unbraid_core.progress import Progress, unwatched
 from unbraid_core.types.record import Record
 from unbraid_core.types.result import ChannelHealth, Loss, Notice, Result, Sketch, Summary, Window
 from unbraid_core.types.spec import Spec
-
-WINDOWS_PER_PROCESS = 2  # fewer do not repay its start
-MOST_AT_ONCE = 1 << 23  # values, in all the windows that are being fitted
 
 
 def separate_windows(
@@ -55,10 +50,12 @@ def separate_windows(
                 read.update(recorded_at=record.recorded_at)
             yield record
 
-    def report(samples: float) -> None:
-        progress((done + samples) / total)
+    def report(stretch: Stretch, share: float) -> None:
+        progress((done + share * stretch.record.samples) / total)
 
-    with closing(_fit_all(fitter, spec, cut(checked(), every), report)) as fits:
+    stretches = cut(checked(), every)
+    fits = fit_each(partial(_fit, spec), fitter, stretches, lambda s: s.record.signals.size, report)
+    with closing(fits):
         for stretch, found in fits:
             if isinstance(found, UnbraidError):
                 failure = failure or found
@@ -67,7 +64,6 @@ def separate_windows(
                 first = first or found
                 windows.append(_window(stretch, found))
             done += stretch.record.samples
-            report(0)
     if first is None:
         raise failure or InvalidRecord("There is no record to cut into windows.")
     unsettled = any(n.code == "not_converged" for window in windows for n in window.warnings)
@@ -90,29 +86,8 @@ def separate_windows(
     return Result(summary, None, None, None, Sketch(nothing, nothing))
 
 
-def _fit_all(
-    fitter: Fitter, spec: Spec, stretches: Iterator[Stretch], report: Progress
-) -> Generator[tuple[Stretch, Summary | UnbraidError]]:
-    """`report` takes the samples that are done, of the window in hand.
-
-    The search for modes is nearly all the work, so many cores beat a GPU unless one is named.
-    """
-    ahead = list(islice(stretches, 1))
-    room = MOST_AT_ONCE // ahead[0].record.signals.size if ahead else 0
-    most = min(most_processes(), room) if fitter.device in ("auto", "cpu") else 1
-    ahead += islice(stretches, WINDOWS_PER_PROCESS * most)
-    count, stretches = min(most, len(ahead) // WINDOWS_PER_PROCESS), chain(iter(ahead), stretches)
-    del ahead  # a window keeps its whole record in memory
-    if count > 1:
-        fit = partial(_fit, replace(fitter, device="cpu"), spec)
-        yield from in_processes(fit, stretches, count, lambda: report(0))
-    else:
-        for stretch in stretches:
-            yield stretch, _fit(fitter, spec, stretch, stage(report, 0, stretch.record.samples))
-
-
 def _fit(
-    fitter: Fitter, spec: Spec, stretch: Stretch, progress: Progress
+    spec: Spec, fitter: Fitter, stretch: Stretch, progress: Progress
 ) -> Summary | UnbraidError:
     try:
         return fitter.summarise(stretch.record, spec, progress)

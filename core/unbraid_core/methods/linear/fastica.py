@@ -34,15 +34,15 @@ def _iterate(
     signals: Tensor, whitening: Tensor, rotation: Tensor, tolerance: float, progress: Progress
 ) -> tuple[Tensor, bool]:
     for done in range(MOST_ROUNDS):
-        unmixing = (rotation @ whitening).to(signals)
+        unmixing = (2 * rotation @ whitening).to(signals)
         step = signals.new_zeros(len(rotation), len(rotation), dtype=torch.float64)
         for block in blocks(signals.shape[1], 2 * len(signals), signals.device):
             progress(done / MOST_ROUNDS)
-            sources = unmixing @ signals[:, block]
-            # tanh z = 2 sigmoid(2 z) - 1, which is quicker.
-            squashed = (2 * sources).sigmoid_().mul_(2).sub_(1)
-            step += squashed @ sources.T
-            step.diagonal().sub_(sources.shape[1] - squashed.square_().sum(1))
+            doubled = unmixing @ signals[:, block]
+            # This is tanh(z) / 2, and quicker.
+            squashed = doubled.sigmoid().sub_(0.5)
+            step += squashed @ doubled.T
+            step.diagonal().sub_(doubled.shape[1] - 4 * squashed.norm(dim=1).square())
         left, _, right = torch.linalg.svd(step.cpu())
         turn = left @ right
         rotation = turn @ rotation

@@ -81,11 +81,10 @@ def _usable_chunks(signals: Tensor, gaps: Tensor | None) -> Tensor | None:
 
     Either would pass for a record without noise.
     """
-    lowest, highest = signals[0].unfold(0, CHUNK, CHUNK).aminmax(dim=1)
-    usable = lowest != highest
-    for channel in signals[1:] if not usable.all() else ():
-        lowest, highest = channel.unfold(0, CHUNK, CHUNK).aminmax(dim=1)
-        usable |= lowest != highest
+    first, *others = signals.unfold(1, CHUNK, CHUNK)
+    usable = first.amin(1) != first.amax(1)
+    for chunks in others if not usable.all() else ():
+        usable |= chunks.amin(1) != chunks.amax(1)
     if gaps is not None:
         usable &= gaps.unfold(0, CHUNK, CHUNK).sum(1) < 0.75 * CHUNK
     return usable.nonzero()[:, 0] if 0.25 < usable.float().mean() < 1 else None

@@ -59,7 +59,15 @@ class BroadSearch:
         fit = optimise(SpectralModel.of_noise(noise, self.bands.real_spectra), self.bands, 0)
         return self.pruned(self.grow(fit, most, afresh=True))
 
-    def grow(self, fit: Fit, most: int, afresh: bool = False, forced: bool = False) -> Fit:
+    def grow(
+        self,
+        fit: Fit,
+        most: int,
+        afresh: bool = False,
+        forced: bool = False,
+        to_beat: float = math.inf,
+    ) -> Fit:
+        """Gives up once `to_beat` is out of reach, as each source gains less than the last."""
         first = fit.model.count
         while fit.model.count < most:
             starts = [self.extended(fit.best)]
@@ -76,7 +84,9 @@ class BroadSearch:
             plain = PLAIN_GAIN * float(self.bands.weights.sum())
             if not forced and fit.cost - larger.cost < min(doubt, plain):
                 break
-            fit = larger
+            gain, fit = fit.cost - larger.cost, larger
+            if fit.cost - to_beat > gain * (most - fit.model.count) > 0:
+                return fit
         return (
             self.rekernel(fit)
             if fit.model.count > max(first, FEW) and self.misfit(fit) > 1

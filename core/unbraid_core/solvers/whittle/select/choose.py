@@ -1,5 +1,6 @@
 """Choose a record's model by its evidence: how many sources, their kernels, and the noise."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -14,7 +15,7 @@ from unbraid_core.solvers.whittle.estimate.loads import fit_loads
 from unbraid_core.solvers.whittle.estimate.optimiser import Fit, optimise
 from unbraid_core.solvers.whittle.model import SpectralModel
 from unbraid_core.solvers.whittle.noise import SmoothNoise, WhiteNoise
-from unbraid_core.solvers.whittle.select.broadband_search import BroadSearch
+from unbraid_core.solvers.whittle.select.broadband_search import PLAIN_GAIN, BroadSearch
 from unbraid_core.solvers.whittle.select.grouping import Group, gather
 from unbraid_core.solvers.whittle.select.peaks import model_of, resolving
 from unbraid_core.spectra.linalg import invert
@@ -61,8 +62,10 @@ class Search:
             return self._broadband_fit
         # What lies beyond a band reaches into it, so there a structure's background is not white.
         in_band = self._is_structure and self.modes_only and self.hints.band != Hints().band
-        best = peaked if in_band else self._best_noise(peaked, few)
-        if few and self._broadband_suffices(best.cost, peaked.bands):
+        best, lead = (peaked, math.inf) if in_band else self._best_noise(peaked, few)
+        # Where broad sources lose plainly with the peaks' help, they would lose alone too.
+        close = lead < PLAIN_GAIN * float(peaked.bands.weights.sum())
+        if few and close and self._broadband_suffices(best.cost, peaked.bands):
             return self._broadband_fit
         if self.count is None or (short := self.count - len(self.sources(best, 0))) <= 0:
             return best
@@ -138,15 +141,18 @@ class Search:
         gain = _gain_of_free_spectra(self._broadband_fit.best, peaked.bands)
         return _cost_on(self._broadband_fit, peaked.bands) - gain < peaked.cost
 
-    def _best_noise(self, peaked: Fit, sources_likely: bool) -> Fit:
-        """The peaks with their background, or with white noise and whatever broad sources."""
+    def _best_noise(self, peaked: Fit, sources_likely: bool) -> tuple[Fit, float]:
+        """The peaks with their background, or with white noise and whatever broad sources.
+
+        Also gives the nats by which the first leads.
+        """
         broad, white = self._broad(peaked.bands), self._with_white_noise(peaked)
         bar = peaked.cost if sources_likely else _cost_to_beat(peaked)
         if (sources_likely or (white.cost < bar and not self._is_structure)) and broad.misfit(
             white
         ) > 1:
-            white = broad.grow(white, white.model.count + self._most_broad)
-        return white if white.cost < bar else peaked
+            white = broad.grow(white, white.model.count + self._most_broad, to_beat=bar)
+        return white if white.cost < bar else peaked, white.cost - bar
 
     def _with_white_noise(self, peaked: Fit) -> Fit:
         """The same peaks with their whole tails, which may be all that the background was."""
