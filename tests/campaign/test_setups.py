@@ -11,7 +11,6 @@ from unbraid_core.pipeline import parallel
 from unbraid_core.pipeline.run import run
 from unbraid_core.pipeline.validation import check_request
 from unbraid_core.progress import unwatched
-from unbraid_core.types.record import Origin
 from unbraid_core.types.request import RunOptions
 
 
@@ -87,9 +86,12 @@ def test_set_ups_merge_in_any_number_of_processes_and_a_bad_one_is_named(monkeyp
     records = [*setups(), setup(3, FIXED[0], (2, 1, 1))]
     assert macs(merged(records)).min() > 0.99
 
-    records[2].signals[:] = 0
-    records[2] = replace(records[2], origin=Origin(name="third.csv"))
-    with pytest.raises(UnbraidError, match=r"third\.csv.*No channel"):
+    records[2].signals[:] = np.nan
+    records[2].signals[:, :40] = np.sin(
+        np.arange(40) * np.arange(1, 1 + len(records[2].signals))[:, None]
+    )
+    records[2].signals[:, :20] = -9999  # which leaves too few readings
+    with pytest.raises(UnbraidError, match=r"set-up 3.*No channel"):
         merged(records)
 
 
