@@ -31,7 +31,7 @@ class Round(NamedTuple):
 DepthSchedule = tuple[Round, ...]
 # Long steps shake a network out of local optima. From random weights they would wreck it.
 SHAKING = 0.85  # the momentum
-DEPTH_SCHEDULE = (Round(8, 600), Round(14, 1000, 1, True), *[Round(20, 1500, 0.5, True)] * 8)
+DEPTH_SCHEDULE = (Round(8, 600), Round(14, 1000, 1, True), *[Round(20, 1500, 0.5, True)] * 6)
 # A wide layer has units to spare, so a wide network needs time more than depth.
 WIDE_SCHEDULE = (Round(8, 700), Round(12, 700, 0.5), Round(12, 700, 0.5))
 RESTARTS = 4

@@ -22,6 +22,7 @@ from unbraid_core.neural.samplers import Batch, Sampler
 DRAWS = 128
 FIRST_NOISE = 0.015  # of a channel's deviation
 LEAST_GAIN, COMPARED_BATCHES = 0.01, 64  # nats a sample, for noise to count
+LEAST_NOISE = NOISE / 2  # stands for the fit's error where the network is steep
 PACE = 5  # of the noise's logarithm, beside the prior's parameters
 TRAINING = TrainingStage(600, rate=0.07, head_rate=0.01, times=128)
 
@@ -57,4 +58,4 @@ def learnt_noise(problem: FlowProblem, model: Likelihood, sampler: Sampler) -> T
         gain = torch.cat([model(batch) - blurred(batch) for batch in batches]).mean()
         noise = blurred.level * blurred.gains
     # Under a linear mixing, much noise may fit as well as none.
-    return noise if gain > LEAST_GAIN else noise.clamp(max=NOISE)
+    return (noise if gain > LEAST_GAIN else noise.clamp(max=NOISE)).clamp(min=LEAST_NOISE)
