@@ -86,10 +86,14 @@ def test_a_borrowed_start_is_reported():
 
 
 def test_ivae_follows_shifting_means_and_its_band_holds():
-    case = mixtures.shifting(0, sources=3, samples=8000, layers=1)
-    result = found(case, "ivae", depth=3, steps=200)
-    assert mcc(result.means, case.sources) > 0.99
-    assert 0.85 < held(result, mixtures.unit(case.sources)) < 0.998
+    shares = []
+    # All of a record's samples share the error of a few parameters, so one record says little.
+    for seed in range(8):
+        case = mixtures.shifting(seed, sources=3, samples=8000, layers=1)
+        result = found(case, "ivae", depth=3, steps=200)
+        assert mcc(result.means, case.sources) > 0.99
+        shares.append(held(result, case.sources))
+    assert 0.85 < np.mean(shares) < 0.99
 
 
 def test_ivaes_band_widens_with_noise_that_no_spare_channel_shows():
