@@ -75,6 +75,15 @@ class Invertible(nn.Module):
         """The first restart's outputs: (channels, samples) -> (width, samples)."""
         return self(signals[None, :, None])[0, :, 0]
 
+    def variances(self, signals: Tensor, steps: Tensor) -> Tensor:
+        """Of `of_columns` under noise, from a step of one deviation to each side on each channel.
+
+        `steps` is (channels, channels, samples or 1), and diagonal in its first two axes.
+        """
+        ends = self((signals[:, None] + torch.cat([steps, -steps], 1))[None])[0]
+        above, below = ends.chunk(2, 1)
+        return ((above - below) / 2).square().sum(1)
+
     def run(
         self, values: Tensor, volume: bool, shifts: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:

@@ -68,8 +68,6 @@ def refined(moments: Tensor, parameters: dict[str, np.ndarray], progress: Progre
     def through(part: Tensor) -> Tensor:
         means, variances = part.unflatten(0, (2, count))
         steps = identity * variances.sqrt()
-        ends = network((means[:, None] + torch.cat([steps, -steps], 1))[None])[0]
-        above, below = ends.chunk(2, 1)
-        return torch.stack([network.of_columns(means), ((above - below) / 2).square().sum(1)])
+        return torch.stack([network.of_columns(means), network.variances(means, steps)])
 
     return in_blocks(through, moments.flatten(0, 1), 2 * count * network.cost, progress)

@@ -91,11 +91,7 @@ def _with_variances(task: Task, found: Separation, learnt: Tensor | None) -> Sep
     scales = whitening.new_tensor(parameters["outputs.scales"])
 
     def variances(signals: Tensor) -> Tensor:
-        """Of g(x + σε), from a step of σ to either side along each channel."""
-        white = (whitening @ signals)[:, None]
-        ends = network(torch.cat([white + nudges, white - nudges], 1)[None])[0, kept]
-        above, below = ends.chunk(2, 1)
-        return ((above - below) / 2).square().sum(1) / scales**2
+        return network.variances(whitening @ signals, nudges)[kept] / scales**2
 
     if not task.with_arrays:
         return replace(found, parameters=parameters)
